@@ -1,0 +1,1 @@
+"""Signals, propagation and receiver faults, for the demo, the tests and training."""
