@@ -1,0 +1,1 @@
+"""Detectors: batched samples in, a statistic and a p-value for each interval out."""

@@ -1,0 +1,122 @@
+"""Running a network with ONNX Runtime, on the device that was asked for."""
+
+import contextlib
+import ctypes
+import functools
+import io
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from specsense_blocks.arrays import Floats
+from specsense_blocks.detectors.card import Card, decode_card
+from specsense_blocks.errors import InputError
+
+Device = Literal["auto", "cpu", "cuda"]
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+MAX_MODEL_BYTES = 200_000_000
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the models inside the package; a checkout keeps them beside it.
+MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+
+
+class Network:
+    """Maps (rows, inputs) float32 features to (rows, outputs) scores. Any thread may call it."""
+
+    def __init__(self, model: bytes, device: Device = "cpu", origin: object = "the model") -> None:
+        try:
+            self._session = _session(model, [CPU])
+        except Exception:  # ONNX Runtime's errors have no common base
+            raise InputError(f"{origin} is not a working ONNX model: copy or train it again") from None
+        on_gpu = None if device == "cpu" else _cuda_session(model)
+        if device == "cuda" and on_gpu is None:
+            raise InputError(NO_CUDA)
+        self._session, self.provider = on_gpu or self._session, CUDA if on_gpu else CPU
+        self.origin = origin
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._input = self._session.get_inputs()[0].name
+        # On a CPU, a batch's activations should stay in the cache.
+        self.batch_rows = 16384 if on_gpu else 256
+
+    def __call__(self, features: Floats) -> Floats:
+        scores: Floats = self._session.run(None, {self._input: features})[0]
+        return scores
+
+    def require(self, inputs: int, outputs: int) -> None:
+        """Refuse a graph that does not do what its card says."""
+        ends = [*self._session.get_inputs(), *self._session.get_outputs()]
+        if [(end.type, end.shape[1:]) for end in ends] != [("tensor(float)", [n]) for n in (inputs, outputs)]:
+            raise InputError(
+                f"{self.origin} does not match its card, which asks for {inputs} inputs and {outputs} outputs:"
+                " train it again"
+            )
+        if not np.isfinite(self(np.ones((2, inputs), np.float32))).all():
+            raise InputError(f"{self.origin} gives scores that are not finite: train it again")
+
+
+NO_CUDA = (
+    "--device cuda needs an NVIDIA GPU, its driver and the CUDA libraries (the `cuda` extra), and CUDA did not"
+    " start here: use --device auto or cpu"
+)
+
+
+def load_model(path: Path, device: Device = "cpu") -> tuple[Network, Card]:
+    try:
+        status = path.stat()
+        if status.st_size > MAX_MODEL_BYTES:
+            raise InputError(f"{path} is over {MAX_MODEL_BYTES // 10**6} MB: is it the right file?")
+        return _load(path, status.st_mtime_ns, device)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from None
+
+
+@functools.lru_cache(maxsize=32)
+def _load(path: Path, version: int, device: Device) -> tuple[Network, Card]:
+    """Channels share one session for each model."""
+    network = Network(path.read_bytes(), device, path)
+    return network, decode_card(network.metadata, path)
+
+
+@functools.cache
+def has_cuda_driver() -> bool:
+    try:
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0)
+    except OSError:
+        return False
+
+
+@functools.cache
+def cuda_works() -> bool:
+    """Whether a network really runs on CUDA here."""
+    return has_cuda_driver() and _cuda_session(next(MODELS.glob("*.onnx")).read_bytes()) is not None
+
+
+def _cuda_session(model: bytes) -> Any:
+    """A session on the GPU, or None. ONNX Runtime lists CUDA even when it cannot start it."""
+    import onnxruntime
+
+    if not has_cuda_driver() or CUDA not in onnxruntime.get_available_providers():
+        return None
+    with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
+        onnxruntime.preload_dlls()
+        # TF32 would move the scores away from the ones that were calibrated.
+        session = _session(model, [(CUDA, {"use_tf32": "0"}), CPU])
+        if session.get_providers()[0] == CUDA:
+            return session
+    return None
+
+
+def _session(model: bytes, providers: list[Any]) -> Any:
+    import onnxruntime
+
+    onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    # The sensor brings its own threads, and ONNX Runtime's would spin while idle.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
+    session.disable_fallback()
+    return session

@@ -1,0 +1,179 @@
+"""Finds OFDM of unknown numerology by its prefix.
+
+Echoes, pilots and preambles also give peaks in the plain autocorrelation, often higher ones. Only a prefix
+makes the correlation come and go once a symbol, for just as long as the symbol exceeds the lag.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from specsense_blocks.arrays import Array, Floats, Samples
+from specsense_blocks.dsp import fft
+from specsense_blocks.dsp.framing import power
+from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.ofdm import Numerology
+from specsense_blocks.dsp.shape import boxcar
+
+MIN_CARRIERS = 12
+MAX_FFT_LEN = 32768
+# Noise passes this in about one search in a million: some 40 lags, 1,000 periods and 50 timings.
+THRESHOLD = 28.0
+_SPACINGS_HZ = (1e3, 1e6 / 896, 1e6 / 224, 15e3, 30e3, 60e3, 120e3, 78125.0, 312.5e3)
+_PREFIX_SHARES = (1 / 36, 0.27)  # of the FFT length
+_LEAST_SWING = 0.55  # of the power; FM and FSK are steadier than even single-carrier FDMA
+_CELLS = 96  # in one FFT length
+
+
+class Found(NamedTuple):
+    fft_len: float  # in the caller's samples
+    period: float
+    score: float  # -ln p of this one hypothesis
+
+    @property
+    def numerology(self) -> Numerology:
+        return Numerology(round(self.fft_len), self.period - round(self.fft_len))
+
+
+def find_ofdm(
+    samples: Samples, rate_hz: float, band: tuple[float, float] = (-0.5, 0.5), only: float | None = None
+) -> Found | None:
+    """Search within `band`, in cycles a sample; `only` tries just that FFT length."""
+    size = 1 << (len(samples) - 1).bit_length()
+    lower, upper = (round(size * (edge + 0.5)) for edge in band)
+    if upper - lower < 8 * MIN_CARRIERS:
+        return None
+    step = 1 << int(np.log2(size / (upper - lower)))
+    inside = np.fft.fftshift(_transform(samples, size))[lower:upper]
+    envelope = power(_transform(inside, size // step, inverse=True)[: len(samples) // step]).astype(float)
+    if not envelope.std() > _LEAST_SWING * envelope.mean():
+        return None
+    flat = _flattened(inside)
+    signal = _levelled(_transform(flat, size // step, inverse=True)[: len(samples) // step])
+    spectrum = _transform(signal, size // step)
+    shortest, longest = MIN_CARRIERS * size / (upper - lower), min(len(samples) / 3.5, MAX_FFT_LEN)
+    lags = [only] if only else _candidate_lags(flat, size, rate_hz, shortest, longest)
+    found = [_try_lag(signal, spectrum, lag / step) for lag in lags if shortest <= lag <= longest]
+    for best in sorted(found, key=lambda one: -one.score)[:3]:
+        # An OFDM symbol matches itself at one lag only. Keyed carriers also repeat, but at the lags around.
+        aside = max(3 * size / step / (upper - lower), (best.period - best.fft_len) / 3)
+        rivals = (_try_lag(signal, spectrum, round(best.fft_len + side * aside), best).score for side in (-1, 1))
+        if best.score > THRESHOLD and max(rivals) < best.score / 3:
+            return Found(best.fft_len * step, best.period * step, best.score)
+    return None
+
+
+def _transform(values: Array, size: int, inverse: bool = False) -> Samples:
+    padded = fft.empty(1, size)
+    padded[0, : len(values)], padded[0, len(values) :] = values, 0
+    row: Samples = fft.transform(padded, inverse)[0]
+    return row
+
+
+def _flattened(spectrum: Samples) -> Samples:
+    """Even out colour and cut down lines: both correlate at every lag."""
+    powers = power(spectrum).astype(float)
+    powers /= powers.mean() + 1e-300
+    coarse = boxcar(powers, max(32, len(powers) // 64))
+    divisor = np.maximum(np.maximum(coarse, powers / 8), 1e-3 * np.quantile(coarse[::16], 0.8) + 1e-30)
+    flat: Samples = spectrum / np.abs(spectrum).max(initial=1e-30) / np.sqrt(divisor).astype(np.float32)
+    return flat
+
+
+def _levelled(signal: Samples) -> Samples:
+    """Strong stretches are turned down, so that no one burst decides."""
+    local = boxcar(power(signal).astype(float), 64)
+    levelled: Samples = signal / np.sqrt(np.maximum(local, local.mean()) + 1e-30).astype(np.float32)
+    return levelled
+
+
+def _candidate_lags(flat: Samples, size: int, rate_hz: float, shortest: float, longest: float) -> list[float]:
+    """The usual FFT sizes, the standards' carrier spacings at this rate, and the autocorrelation's peaks."""
+    lags = [base * 2.0**exponent for base in (8, 12) for exponent in range(13)]
+    lags += [round(rate_hz / spacing, 2) for spacing in _SPACINGS_HZ]
+    correlation = power(_transform(power(flat), size, inverse=True)[: int(longest) + 2]).astype(float)
+    correlation[: int(shortest)] = 0
+    guard = int(shortest / MIN_CARRIERS) + 1
+    for _ in range(4):
+        peak = int(correlation[:-1].argmax())
+        if correlation[peak] > 0 and all(abs(peak - lag) > 0.6 * guard for lag in lags):
+            lags.append(peak)
+        correlation[max(0, peak - guard) : peak + guard + 1] = 0
+    return sorted(set(lags))
+
+
+def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None = None) -> Found:
+    """The best period for a lag; or, to compare with `like`, any pulse at its period."""
+    whole = int(lag)
+    later = signal[whole:]
+    if lag - whole > 0.01:
+        ramp = np.exp(np.arange(len(spectrum), dtype=np.float32) * np.complex64(2j * np.pi * (lag - whole) / len(spectrum)))
+        later = _transform(spectrum * ramp, len(spectrum), inverse=True)[whole : len(signal)] / np.float32(len(spectrum))
+    cell = max(1, whole // _CELLS)
+    products = _products(signal.view(np.float32), later.view(np.float32), cell)
+    mean = products.mean()
+    cyclic = power(_transform(products - mean, 2 << (len(products) - 1).bit_length()))
+    # The products' own variance, at the cycle frequencies that matter.
+    near = max(16, min(int(len(cyclic) * 12 * cell / lag), len(cyclic) // 2))
+    variance = float(np.median(np.concatenate([cyclic[1 : near : 1 + near // 512], cyclic[-near :: 1 + near // 512]]))) / np.log(2) + 1e-30
+    period = like.period / cell if like else _best_period(cyclic / np.float32(variance), lag / cell)
+    prefix = period - (like.fft_len if like else lag) / cell
+    score, pulse = _prefix_score(products, period, prefix, variance / len(products))
+    return Found(lag, period * cell, score if pulse or like else 0)
+
+
+@kernel
+def _products(early: Floats, late: Floats, cell: int) -> Samples:
+    """conj(early) * late, summed in cells."""
+    count = len(late) // 2
+    parts = np.empty(2 * count, np.float32)
+    for n in range(count):
+        parts[2 * n] = early[2 * n] * late[2 * n] + early[2 * n + 1] * late[2 * n + 1]
+        parts[2 * n + 1] = early[2 * n] * late[2 * n + 1] - early[2 * n + 1] * late[2 * n]
+    products = parts.view(np.complex64)
+    for index in range(count // cell if cell > 1 else 0):
+        total = np.complex64(0)
+        for n in range(index * cell, (index + 1) * cell):
+            total += products[n]
+        products[index] = total
+    return products[: count // cell]
+
+
+@kernel
+def _best_period(cyclic: Floats, lag: float) -> float:
+    """The period whose harmonics stand highest. A shorter prefix has more of them."""
+    size, best, best_period = len(cyclic), -np.inf, lag * 1.25
+    frequency = size / (lag * (1 + _PREFIX_SHARES[1]))
+    highest = size / (lag + max(lag * _PREFIX_SHARES[0], 0.9))
+    while frequency < highest:
+        period = size / frequency
+        count = max(1, min(int(0.7 * period / (period - lag)), int(period / 2) - 1))
+        total = 0.0
+        for harmonic in range(1, count + 1):
+            index = int(harmonic * frequency + 0.5)
+            total += cyclic[index] + cyclic[size - index] - 2
+        if total / np.sqrt(count) > best:
+            best, best_period = total / np.sqrt(count), period
+        frequency += min(0.5 / count, frequency / 500)
+    return best_period
+
+
+@kernel
+def _prefix_score(products: Samples, period: float, prefix: float, variance: float) -> tuple[float, bool]:
+    """Fold over the period, and score the best prefix-long stretch. Also, whether the fold is one such pulse."""
+    slots = max(4, min(int(period), int(6 * period / prefix)))
+    sums, counts = np.zeros(slots, np.complex128), np.zeros(slots)
+    for n in range(len(products)):
+        slot = int(n * (slots / period)) % slots
+        sums[slot] += products[n]
+        counts[slot] += 1
+    mean, width = sums.sum() / counts.sum(), max(1, round(prefix / period * slots))
+    best, inside, outside = 0.0, 0j, 0j
+    for first in range(slots):
+        at = (first + np.arange(width)) % slots
+        total, count = sums[at].sum(), counts[at].sum()
+        score = abs(total - mean * count) ** 2 / (variance * count * (1 - count / counts.sum()) + 1e-30)
+        if score > best:
+            best, inside, outside = score, total / count, (sums.sum() - total) / (counts.sum() - count)
+    everything = (np.abs(sums - mean * counts) ** 2 / (variance * np.maximum(counts, 1))).sum() - slots
+    return best, best > 0.4 * everything and abs(outside) < 0.5 * abs(inside)

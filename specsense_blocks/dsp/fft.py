@@ -1,0 +1,44 @@
+"""Batched single-precision FFTs, in place and unscaled."""
+
+import functools
+import threading
+from typing import Any
+
+import numpy as np
+import pyfftw
+
+from specsense_blocks.arrays import Samples
+
+
+def empty(rows: int, size: int) -> Samples:
+    """An array that `transform` accepts."""
+    aligned: Samples = pyfftw.empty_aligned((rows, size), np.complex64, n=64)
+    return aligned
+
+
+def is_fast(size: int) -> bool:
+    """Whether `size` has no prime factor above 7."""
+    return 210**20 % size == 0
+
+
+def fast_size_below(size: int) -> int:
+    return next(n for n in range(size, 0, -1) if is_fast(n))
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(rows: int, size: int, inverse: bool, thread: int) -> Any:
+    # A plan holds its arrays, so each thread has its own. A measured plan would round differently each run.
+    scratch = empty(rows, size)
+    direction = "FFTW_BACKWARD" if inverse else "FFTW_FORWARD"
+    return pyfftw.FFTW(scratch, scratch, direction=direction, flags=["FFTW_ESTIMATE"]), scratch
+
+
+def transform(frames: Samples, inverse: bool = False) -> Samples:
+    """Overwrite each row of an array from `empty` with its DFT."""
+    rows, size = frames.shape
+    if rows:
+        plan, scratch = _plan(rows, size, inverse, threading.get_ident())
+        plan.update_arrays(frames, frames)
+        plan.execute()
+        plan.update_arrays(scratch, scratch)  # let go of the caller's array
+    return frames

@@ -1,0 +1,136 @@
+"""The first estimate of the noise floor, from samples that may be busy most of the time."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from specsense_blocks.arrays import Floats, Mask, Samples
+from specsense_blocks.dsp.conditioning import UNUSABLE, Clean
+from specsense_blocks.dsp.floor import DYNAMIC_RANGE
+from specsense_blocks.dsp.framing import power
+from specsense_blocks.dsp.quiet import Wander, find_quiet, find_quiet_columns, measure_wander
+from specsense_blocks.dsp.spectrogram import Spectrogram, noise_variance
+
+MIN_SAMPLES = 512
+_SHORT = 64  # the frame that fits between packets
+_GAP_DEPTH = np.log(6.0)  # short gaps this far under every long stretch are the real floor
+_ROUGH_CELL = 1024  # samples
+_COARSE_NOISE = Wander(0.25**2, rough=True)  # under one bit, the slightest drift changes the power
+_FEWEST_GAPS = 8
+_GAP_SPREAD = 0.25  # of a short frame's log level on noise
+
+
+class Survey(NamedTuple):
+    spectrum: Floats  # mean power of each bin while quiet, with whatever never went away
+    frames: Floats  # how many lie behind each bin
+    wander: Wander = Wander()
+
+
+def survey(block: Clean, size: int, cell_frames: int) -> Survey | None:
+    """None if too few of the samples are usable."""
+    short = _powers(block, _SHORT)
+    if len(short) < MIN_SAMPLES // _SHORT:
+        return None
+    known = _COARSE_NOISE if _under_one_bit(block.samples) else Wander()
+    if not known.rough and (gaps := _short_gaps(short)) is not None:
+        return _stretched(Survey(gaps.mean(axis=0), np.full(_SHORT, len(gaps))), size)
+    # A short recording gets a coarser spectrum rather than a noisy one.
+    fitting = size
+    while fitting > _SHORT and (len(powers := _powers(block, fitting)) < 24):
+        fitting = 1 << (fitting - 1).bit_length() - 1
+    found = _from_quiet_tiles(powers if fitting > _SHORT else short, cell_frames * size // fitting, known)
+    return found if fitting == size else _stretched(found, size)
+
+
+def _powers(block: Clean, size: int) -> Floats:
+    frames = Spectrogram(size).push(block)
+    return power(frames.spectra)[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
+
+
+def _under_one_bit(samples: Samples) -> bool:
+    """Whether the quietest long stretches mostly repeat one value. Such noise is full of false gaps."""
+    steps = power(np.diff(samples[: len(samples) // 1024 * 1024].reshape(-1, 1024)))
+    means = steps.mean(axis=1)
+    quietest = steps[(means > 0) & (means <= np.quantile(means[means > 0], 0.1))] if means.any() else steps
+    return bool(quietest.size and np.mean(quietest < 1e-3 * quietest.mean()) > 0.3)
+
+
+def _short_gaps(short: Floats) -> Floats | None:
+    """The frames between packets, where those are the only quiet ones."""
+    levels = np.log(short).mean(axis=1)  # across frequency, so that no narrow signal sways it
+    stretches = np.exp(levels[: len(levels) // 48 * 48].astype(float)).reshape(-1, 48).mean(axis=1)
+    lowest = np.sort(levels)[_FEWEST_GAPS - 1]
+    if not len(stretches) or np.log(np.quantile(stretches, 0.05)) < lowest + _GAP_DEPTH + 2 * _GAP_SPREAD:
+        return None
+    for _ in range(8):
+        gaps = levels < lowest + 3 * _GAP_SPREAD
+        lowest = levels[gaps].mean()
+    # Gaps share one level. Fades and dropouts shade off into the rest instead.
+    if np.sum(np.abs(levels - lowest) < 3 * _GAP_SPREAD) < max(_FEWEST_GAPS, 0.8 * gaps.sum()):
+        return None
+    # A packet's first samples barely lift the level across frequency, but they do lift the total.
+    totals = short[gaps].sum(axis=1)
+    return short[gaps][totals < 2.5 * np.quantile(totals, 0.3)]
+
+
+def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Survey:
+    """Rule out small tiles that are loud, then larger ones among the rest, and at last whole cells."""
+    count, size = powers.shape
+    # What is left of DC wanders, and would make its neighbours look loud.
+    relative = powers.copy()
+    relative[:, size // 2 - 1 : size // 2 + 2] = powers[:, size // 2 + 2, None]
+    quiet = np.ones(powers.shape, bool)
+    fine = max(2, count // 256)
+    swing = _common_swing(_tile_levels(relative, quiet, fine, 8), fine, np.sqrt(wander.variance))
+    steadied = relative / swing.repeat(fine)[:count, None]
+    for frames, bins in ((fine, 8), (max(4, count // 24), 32)):
+        levels = _tile_levels(steadied, quiet, frames, bins)
+        spread = 1.3 * float(np.sqrt(noise_variance(bins, frames)))
+        loud = ndimage.binary_dilation(~find_quiet_columns(levels, spread) & ~np.isnan(levels), [[1, 1, 1]])
+        quiet = _narrowed(quiet, ~loud.repeat(frames, axis=0)[:count].repeat(bins, axis=1))
+        steadied /= steadied.mean(axis=0, where=quiet)
+    relative /= relative.mean(axis=0, where=quiet)
+    spectrum = powers.mean(axis=0, where=quiet, dtype=float)
+    passband = spectrum > np.quantile(spectrum, 0.8) / DYNAMIC_RANGE
+    # Roughness shows best in many short cells, and a weak signal in long ones.
+    short = max(2, min(_ROUGH_CELL * 2 // size, count // 12))
+    for frames in sorted({short, max(short, min(cell_frames, count // 16))}):
+        levels = _tile_levels(relative, quiet & passband, frames, size)[:, 0]
+        ideal = float(noise_variance(passband.sum(), frames))
+        cells, wander = measure_wander(levels, ideal, frames * size // 2, wander, centred=False)
+        quiet = _narrowed(quiet, cells.repeat(frames)[:count, None])
+    return Survey(powers.mean(axis=0, where=quiet, dtype=float), quiet.sum(axis=0).astype(float), wander)
+
+
+def _narrowed(quiet: Mask, allowed: Mask) -> Mask:
+    """Both, except in bins where that would leave next to nothing."""
+    both = quiet & allowed
+    return np.where(both.sum(axis=0) >= 4, both, quiet)
+
+
+def _tile_levels(values: Floats, quiet: Mask, frames: int, bins: int) -> Floats:
+    """The log mean of each tile's quiet cells; NaN where most are not."""
+    starts = np.arange(0, len(values), frames)
+    sums, counts = (
+        np.add.reduceat(cells, starts, dtype=np.float32).reshape(len(starts), -1, bins).sum(axis=2, dtype=float)
+        for cells in (values * quiet, quiet)
+    )
+    return np.log(sums / np.where(counts > 0.6 * counts.max(), counts, np.nan))
+
+
+def _common_swing(levels: Floats, frames: int, least: float) -> Floats:
+    """The factor by which the noise of the whole band is up or down in each row of 8-bin tiles."""
+    lows = np.quantile(levels[:-1], 0.1, axis=0)
+    passband = lows > np.quantile(lows, 0.8) - np.log(DYNAMIC_RANGE)
+    rows = np.median((levels - lows)[:, passband], axis=1)
+    rows[np.isnan(rows)] = np.inf
+    quiet = find_quiet(np.minimum(rows, 100), 1.3 * float(np.sqrt(noise_variance(8 * passband.sum(), frames))), least)[0]
+    return np.exp(np.minimum(rows, rows[quiet].max())).astype(np.float32)
+
+
+def _stretched(coarse: Survey, size: int) -> Survey:
+    bins = len(coarse.spectrum)
+    at = np.arange(size) * bins / size
+    spectrum = np.interp(at, np.arange(bins), coarse.spectrum, period=bins)
+    return Survey(spectrum, np.full(size, coarse.frames.mean() * bins / size), coarse.wander)
