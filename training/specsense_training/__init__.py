@@ -1,0 +1,1 @@
+"""Training and evaluation. Only this package imports TensorFlow, and sensing never imports this package."""
