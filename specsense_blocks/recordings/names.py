@@ -1,0 +1,53 @@
+"""What recording programs put in a file's name."""
+
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from specsense_blocks.units import parse_hz
+
+_DATE = r"(?P<date>\d{8})[_T](?P<clock>\d{6})"
+# SDR++, hackrf_transfer and URH write local time without saying where, so their times are not used.
+_WRITERS = [
+    rf"gqrx_{_DATE}_(?P<freq>\d+)_(?P<rate>\d+)_(?P<float>fc)",
+    r"baseband_(?P<freq>\d+Hz)_",
+    rf"(?:SDRSharp|HDSDR|SDRuno)_{_DATE}Z_(?P<freq>\d+k?Hz)",
+    r"HackRF_\d{8}_\d{6}Z_(?P<freq>\d+kHz)",
+    r"-\d{8}_\d{6}-(?P<freq>\d+(?:[_.,]\d+)?[kMG]?Hz)-(?P<rate>\d+(?:[_.,]\d+)?[kMG]?Sps)",  # URH
+    rf"{_DATE}Z_(?P<freq>\d+)_(?:.*_)?iq",  # KiwiSDR
+]
+# rtl_433's rule, for any other name: M or Hz marks the frequency, and k or sps the rate.
+_TOKEN = re.compile(r"(?<![a-z0-9.,])(\d+(?:[.,]\d+)?)([kmg]?hz|[kmg]?sps|m\d+|m|k)(?![a-z0-9])", re.IGNORECASE)
+
+
+class Named(NamedTuple):
+    rate_hz: float | None = None
+    freq_hz: float | None = None
+    time_ns: int | None = None
+    format: str | None = None
+
+
+def read_name(stem: str) -> Named:
+    for pattern in _WRITERS:
+        if match := re.search(pattern, stem, re.IGNORECASE):
+            parts = match.groupdict()
+            rate, freq = (parse_hz(re.sub("[_,]", ".", parts[k])) if k in parts else None for k in ("rate", "freq"))
+            time_ns = _utc_ns(parts["date"] + parts["clock"]) if "date" in parts else None
+            return Named(rate or None, freq, time_ns, "cf32" if "float" in parts else None)
+    rates, freqs = set(), set()
+    for number, unit in _TOKEN.findall(stem.lower()):
+        number = number.replace(",", ".")
+        if unit[-1].isdigit():  # rtl-wmbus writes 1.6 MS/s as 1M6
+            rates |= {parse_hz(f"{number}.{unit[1:]}M")} if number.isdigit() else set()
+        else:
+            (rates if unit == "k" or unit.endswith("sps") else freqs).add(parse_hz(number + unit))
+    # A name with two rates or two frequencies says neither.
+    return Named(rates.pop() or None if len(rates) == 1 else None, freqs.pop() if len(freqs) == 1 else None)
+
+
+def _utc_ns(digits: str) -> int | None:
+    try:
+        moment = datetime.strptime(digits, "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+    except ValueError:
+        return None
+    return int(moment.timestamp()) * 10**9 if 1970 <= moment.year < 2262 else None

@@ -1,0 +1,164 @@
+"""Opens a recording of any kind. Options override its metadata, which overrides its name."""
+
+import io
+import os
+import stat
+import sys
+from pathlib import Path
+
+from specsense_blocks.arrays import Samples
+from specsense_blocks.errors import InputError
+from specsense_blocks.recordings import plausibility, sigmf_files
+from specsense_blocks.recordings.formats import SampleFormat, is_format, sample_format
+from specsense_blocks.recordings.layout import FileStream, Layout, PipeStream
+from specsense_blocks.recordings.names import Named, read_name
+from specsense_blocks.recordings.sdriq import sdriq_layout
+from specsense_blocks.recordings.wav import wav_layout
+from specsense_blocks.stream import About, Stream
+from specsense_blocks.units import format_hz
+
+MAX_REFERENCE_SAMPLES = 1 << 22
+_AUDIO = {".flac", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".au", ".snd", ".ogg", ".oga", ".mp3", ".voc", ".sf", ".wav"}
+_PACKED = {".gz", ".xz", ".zst", ".bz2", ".zip", ".7z", ".tar"}
+_WAV_MAGIC = (b"RIFF", b"RF64", b"BW64")
+
+
+def open_recording(
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    rate_hz: float | None = None,
+    freq_hz: float | None = None,
+    *,
+    skip_bytes: int = 0,
+    trust_format: bool = False,
+    fallback: Named | None = None,
+) -> Stream:
+    """A stream of a file's samples; `-` is standard input. `fallback` is for what nothing else says."""
+    path, given = Path(path).expanduser(), Named(rate_hz, freq_hz, None, format)
+    try:
+        if str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir()):
+            return _open_pipe(path, given, skip_bytes, trust_format)
+        return _open_file(path, given, skip_bytes, trust_format, fallback or Named())
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror or error}; check the path") from None
+
+
+def read_reference(path: str, rate_hz: float | None, format: str | None) -> Samples:
+    """The start of a noise-only recording. Where it does not say, it is like the source."""
+    with open_recording(path, fallback=Named(rate_hz=rate_hz, format=format)) as stream:
+        if rate_hz and abs((stream.about.rate_hz or rate_hz) / rate_hz - 1) > 1e-3:
+            raise InputError(
+                f"the noise reference {path} is at {format_hz(stream.about.rate_hz or 0, 'S/s')} and the source at"
+                f" {format_hz(rate_hz, 'S/s')}: record it with the source's settings"
+            )
+        return stream.read(MAX_REFERENCE_SAMPLES)
+
+
+def _layout(path: Path, given: Named, skip_bytes: int) -> Layout | None:
+    """None for a container that libsndfile must read."""
+    name, suffix = path.name.lower(), path.suffix.lower()
+    if suffix == sigmf_files.META:
+        return sigmf_files.sigmf_layout(path, given.rate_hz, given.format)
+    meta_path = path.with_suffix(sigmf_files.META) if suffix == sigmf_files.DATA else Path(f"{path}{sigmf_files.META}")
+    if meta_path.is_file() and (suffix == sigmf_files.DATA or not path.is_file()):
+        return sigmf_files.sigmf_layout(meta_path, given.rate_hz, given.format)
+    with path.open("rb") as file:
+        magic = file.read(12)
+    if not magic:
+        raise InputError(f"{path} is empty: record it again")
+    if suffix == sigmf_files.DATA and not given.format:
+        raise InputError(f"{path} is data without its metadata: put {meta_path.name} beside it, or give --format and --rate")
+    if not skip_bytes:
+        if name.endswith(sigmf_files.ARCHIVES):
+            return sigmf_files.archive_layout(path, given.rate_hz, given.format)
+        if magic[:4] in _WAV_MAGIC and magic[8:] == b"WAVE":
+            return wav_layout(path)
+        if suffix == ".sdriq":
+            return sdriq_layout(path)
+        if suffix in _AUDIO or magic[:4] == b"fLaC":
+            return None
+    if suffix in _PACKED:
+        raise InputError(f"{path} is compressed or packed: unpack it, or pipe the samples to `specsense sense -`")
+    if magic.startswith(b"\x93NUMPY") and not skip_bytes:
+        raise InputError(f"{path} is a NumPy array: pass numpy.load's result to specsense_blocks.sense")
+    return Layout(path, [(skip_bytes, max(0, path.stat().st_size - skip_bytes))], origin="")
+
+
+def _open_file(path: Path, given: Named, skip_bytes: int, trust_format: bool, fallback: Named) -> Stream:
+    layout, named = _layout(path, given, skip_bytes), read_name(path.stem)
+    stream: Stream
+    if layout is None or (layout.origin and layout.format is None):
+        from specsense_blocks.recordings.audio import AudioStream
+
+        stream = AudioStream(path)
+        stated, origin = Named(stream.about.rate_hz, layout and layout.freq_hz), "its header"
+    else:
+        stream = _open_layout(path, layout, given.format, named.format, fallback.format, trust_format)
+        stated, origin = Named(layout.rate_hz, layout.freq_hz, layout.time_ns), layout.origin
+    if not stream.about.sample_count:
+        raise InputError(f"{path} holds no samples: record it again")
+    _settle(stream.about, {"the option": given, origin: stated, "its name": named, "the source": fallback})
+    # A retuned recording keeps its steps when its first frequency is overridden.
+    if given.freq_hz is not None:
+        shift = given.freq_hz - (stated.freq_hz or 0)
+        moved = [at._replace(freq_hz=at.freq_hz + shift if isinstance(at.freq_hz, float) else given.freq_hz) for at in stream.breaks]
+        stream.breaks = type(stream.breaks)(moved)
+    return stream
+
+
+def _open_layout(
+    path: Path, layout: Layout, given: str | None, named: str | None, fallback: str | None, trust_format: bool
+) -> FileStream:
+    by_suffix = path.suffix[1:] if is_format(path.suffix[1:]) else None
+    choices = {"the option": given, layout.origin: layout.format, "its name": by_suffix or named, "the source": fallback}
+    origin, choice = next(((origin, choice) for origin, choice in choices.items() if choice), ("", None))
+    if choice is None:
+        raise _no_format(path, layout.probe())
+    format = choice if isinstance(choice, SampleFormat) else sample_format(choice)
+    # A WAV or SDRangel header comes from the program that wrote the samples; a name or metadata may not.
+    if not trust_format and origin != "its header":
+        plausibility.check_format(layout.probe(), format, str(path))
+    about = About(str(path), full_scale=format.full_scale, notes=[f"{format.name} from {origin}", *layout.notes])
+    about.sample_count = sum(size // format.sample_bytes for _, size in layout.pieces)
+    about.paths = [path, layout.data_path, layout.meta_path or path]
+    if spare := sum(size % format.sample_bytes for _, size in layout.pieces):
+        about.notes.append(f"it was cut in the middle of a sample, so the last {spare} bytes are ignored")
+    return FileStream(about, layout, format)
+
+
+def _no_format(name: object, pieces: list[bytes]) -> InputError:
+    likely = plausibility.likely_format(pieces)
+    remedy = f"it looks like {likely}, so try --format {likely}" if likely else "give --format cu8, ci8, ci16 or cf32"
+    return InputError(f"nothing says what sample format {name} has: {remedy.replace('_le', '')}")
+
+
+def _settle(about: About, sources: dict[str, Named]) -> None:
+    for field, label in (("rate_hz", "rate"), ("freq_hz", "frequency"), ("time_ns", "start time")):
+        for origin, source in sources.items():
+            if (value := getattr(source, field)) is not None:
+                setattr(about, field, value)
+                about.notes.append(f"{label} from {origin}")
+                break
+
+
+def _open_pipe(path: Path, given: Named, skip_bytes: int, trust_format: bool) -> Stream:
+    name = "standard input" if str(path) == "-" else str(path)
+    if given.format is None or given.rate_hz is None:
+        raise InputError(f"{name} does not say what it carries: give --format and --rate, such as --format cu8 --rate 2.4M")
+    format = sample_format(given.format)
+    pipe = io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == "-" else io.FileIO(path)
+    if pipe.isatty():
+        raise InputError(f"{name} is a terminal: pipe samples in, as in `rtl_sdr - | specsense sense - ...`")
+    first, size = b"", plausibility.PIECE_BYTES
+    while len(first) < skip_bytes + 8 * size and (more := pipe.read(8 * size)):
+        first += more
+    if first[:4] in _WAV_MAGIC and not skip_bytes:
+        raise InputError(f"{name} carries a WAV file: name the file instead, or send raw samples")
+    if len(first := first[skip_bytes:]) < format.sample_bytes:
+        raise InputError(f"{name} is empty: check the command that feeds it")
+    if not trust_format:
+        plausibility.check_format([first[at : at + size] for at in range(0, len(first), size)], format, name)
+    about = About(name, given.rate_hz, given.freq_hz, full_scale=format.full_scale)
+    if stat.S_ISREG(os.fstat(pipe.fileno()).st_mode):
+        about.paths = [Path("/dev/stdin")]
+    return PipeStream(about, pipe, format, first)

@@ -1,0 +1,118 @@
+"""What the sensor says. docs/records.md describes every field."""
+
+import functools
+from typing import Any, ClassVar, Literal
+
+import msgspec
+import numpy as np
+
+from specsense_blocks.arrays import Floats, Indices
+from specsense_blocks.dsp.conditioning import Flag
+
+SCHEMA = 1
+State = Literal["busy", "idle", "unknown"]
+
+
+class DetectorResult(msgspec.Struct, gc=False):
+    statistic: float
+    p_value: float
+
+
+class Decision(msgspec.Struct, gc=False):
+    """Whether one channel was in use during one interval."""
+
+    topic: ClassVar[str] = "decision"
+    schema: int
+    sample_start: int
+    sample_count: int
+    time: str | None
+    channel: str
+    freq_lower_hz: float
+    freq_upper_hz: float
+    state: State
+    p_value: float | None
+    snr_db: float | None
+    power_dbfs: float | None
+    noise_dbfs: float | None
+    flags: tuple[str, ...]
+    detectors: dict[str, DetectorResult]
+
+
+class Ofdm(msgspec.Struct, frozen=True):
+    fft_len: int
+    cp_len: int
+    subcarrier_spacing_hz: float
+    cp_s: float
+
+
+class Event(msgspec.Struct, kw_only=True):
+    """One signal, bounded in time and frequency."""
+
+    topic: ClassVar[str] = "event"
+    schema: int = SCHEMA
+    id: int
+    ongoing: bool
+    sample_start: int
+    sample_count: int
+    time: str | None
+    duration_s: float
+    freq_lower_hz: float
+    freq_upper_hz: float
+    p_value: float | None
+    snr_db: float | None
+    power_dbfs: float | None
+    flags: tuple[str, ...]
+    ofdm: Ofdm | None
+
+
+class Status(msgspec.Struct, kw_only=True):
+    """A sensor's health over the last second."""
+
+    topic: ClassVar[str] = "status"
+    schema: int = SCHEMA
+    time: str
+    state: Literal["running", "reconnecting", "finished"]
+    rate_hz: float
+    freq_hz: float | None
+    received_hz: float
+    observed_share: float | None
+    samples: int
+    dropped_samples: int
+    overflows: int
+    noise_dbfs: float | None
+    clipping_share: float | None
+    provider: str | None
+    problems: tuple[str, ...] = ()
+
+
+Record = Decision | Event | Status
+RECORD_TYPES: dict[str, type[Record]] = {"decision": Decision, "event": Event, "status": Status}
+
+
+def json_schema() -> dict[str, Any]:
+    """One schema that any record satisfies, with each kind under `$defs`."""
+    kinds, definitions = msgspec.json.schema_components(RECORD_TYPES.values())
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "anyOf": list(kinds), "$defs": definitions}
+
+
+@functools.cache
+def flag_names(bits: int) -> tuple[str, ...]:
+    return tuple(str(flag.name).lower() for flag in Flag(bits))
+
+
+def timestamps(times_ns: Indices) -> list[str]:
+    """UTC in RFC 3339, to the microsecond."""
+    return [text + "Z" for text in np.datetime_as_string(times_ns.view("datetime64[ns]"), "us").tolist()]
+
+
+def parse_time_ns(text: str) -> int:
+    """The inverse of `timestamps`."""
+    return int(np.datetime64(text.removesuffix("Z"), "ns").astype(np.int64))
+
+
+def decibels(powers: Floats) -> list[float | None]:
+    """Rounded to 0.01 dB; None for what is not positive."""
+    known = (powers > 0) & np.isfinite(powers)
+    levels = np.round(10 * np.log10(np.where(known, powers, 1)), 2)
+    values: list[float | None] = (levels if known.all() else np.where(known, levels.astype(object), None)).tolist()
+    return values

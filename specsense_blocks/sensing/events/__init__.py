@@ -1,0 +1,1 @@
+"""Events: single signals, bounded in time and frequency."""

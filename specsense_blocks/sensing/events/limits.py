@@ -1,0 +1,45 @@
+"""How high a tile must be to start an event, given how many false events an hour are allowed."""
+
+import functools
+import math
+
+import numpy as np
+
+from specsense_blocks.arrays import Floats
+from specsense_blocks.detectors.base import Doubt
+from specsense_blocks.dsp.tails import gamma_log_sf
+
+
+def tile_log_p(mean: Floats, frames: Floats, bins: Floats, doubt: Doubt) -> Floats:
+    """For flat arrays of tiles. `doubt` is that of one frame.
+
+    Cells of a Hann spectrogram are correlated. Counting them by the covariance's largest eigenvalue keeps
+    the far tail on the safe side.
+    """
+    dof = np.minimum(0.375 * (bins + 1), bins) * frames
+    return doubt.widen(gamma_log_sf(dof, dof * mean)[None], dof, frames)[0]
+
+
+def frame_doubt(*doubts: float) -> Doubt:
+    """The fields of `Doubt`, rounded up in steps so that limits are seldom worked out again."""
+    return Doubt(*(np.array([2 ** (math.ceil(2 * math.log2(value)) / 2) if value else 0.0]) for value in doubts))
+
+
+def tile_limits(heights: list[int], widths: list[int], size: int, budget: float, doubt: Doubt) -> Floats:
+    """Limits for `strongest_tiles`, with cells of these sizes. Each shape may fire `budget` times a frame."""
+    return _limits(tuple(heights), tuple(widths), size, budget, *(value[0] for value in doubt))
+
+
+@functools.lru_cache(maxsize=1024)
+def _limits(
+    heights: tuple[int, ...], widths: tuple[int, ...], size: int, budget: float, *doubts: float
+) -> Floats:
+    frames, bins = (grid.ravel().astype(float) for grid in np.meshgrid(heights, widths, indexing="ij"))
+    target = np.log(np.minimum(budget * frames * bins / size, 0.01))
+    doubt = Doubt(*np.array(doubts)[:, None])
+    low, high = np.zeros(len(target)), np.full(len(target), 12.0)
+    for _ in range(16):
+        middle = (low + high) / 2
+        passed = tile_log_p(np.exp(middle), 2 * frames, 2 * bins, doubt) < target
+        low, high = np.where(passed, low, middle), np.where(passed, middle, high)
+    return np.exp(high).reshape(len(heights), len(widths))

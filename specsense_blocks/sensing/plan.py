@@ -1,0 +1,182 @@
+"""Turns a configuration and a tuning into sizes: intervals, frames, blocks, channels and their taps."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from specsense_blocks.arrays import Indices
+from specsense_blocks.channels import Channel
+from specsense_blocks.config import SensorConfig
+from specsense_blocks.detectors.base import Detector, IntervalTooShort
+from specsense_blocks.detectors.network import NO_CUDA, cuda_works
+from specsense_blocks.detectors.prefix import AnyPrefixDetector
+from specsense_blocks.detectors.registry import Setting, build_detector, listening_rate_hz
+from specsense_blocks.dsp import fft
+from specsense_blocks.dsp.ofdm import Numerology
+from specsense_blocks.dsp.taps import EDGE_BINS
+from specsense_blocks.dsp.tracker import Timing
+from specsense_blocks.errors import InputError
+from specsense_blocks.profiles import find_profile
+from specsense_blocks.units import format_hz, format_seconds
+
+STARTUP_SAMPLES = 1 << 17
+MAX_STARTUP_SAMPLES = 1 << 22
+MAX_FRAME = 1 << 17
+MAX_OVERLAP = 64  # the channels' total width, in bands
+BINS_PER_CHANNEL = 48
+_MIN_INTERVAL = 8
+
+
+class TapSpec(NamedTuple):
+    """Channels that share a rate, and so share one batch."""
+
+    bins: int
+    channels: tuple[int, ...]
+
+
+class Listener(NamedTuple):
+    name: str
+    tap: TapSpec
+    detector: Detector
+
+
+class Plan:
+    """Everything that can be refused is refused here, before any sample arrives."""
+
+    def __init__(self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None) -> None:
+        if config.rate_hz is None:
+            raise InputError("the sample rate is not known: give it with --rate, such as --rate 2.4M")
+        if config.device == "cuda" and not cuda_works():
+            raise InputError(NO_CUDA)
+        self.config, self.rate_hz, self.freq_hz = config, config.rate_hz, freq_hz
+        self.profile = find_profile(config.profile, (config.ofdm[0], config.ofdm[1]) if config.ofdm else None)
+        self.whole_band = channels is None
+        self.lower_hz = (freq_hz or 0) - self.rate_hz / 2
+        self.channels = self._inside(channels)
+        narrowest_hz = min(channel.width_hz for channel in self.channels)
+        self.interval = self._interval(narrowest_hz)
+        self.size = self._frame_size(narrowest_hz)
+        edges = (np.array([channel[1:] for channel in self.channels]) - self.lower_hz) * self.size / self.rate_hz
+        self.lower, self.upper = np.clip(np.ceil(edges.T - 1e-6), 0, self.size).astype(np.int64)
+        self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
+        prompt = self.rate_hz * (0.002 if config.live else 0.25)
+        self.block = max(self.size, 1 << int(np.clip(math.log2(prompt), 10, 17)))
+        startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
+        cell = max(self.interval, 1024, self.size)
+        self.timing = Timing(
+            size=self.size,
+            cell_frames=round(2 * cell / self.size),
+            startup=startup,
+            refresh=max(STARTUP_SAMPLES, 32 * self.size, cell, min(round(self.rate_hz / 4), 1 << 22)),
+            hold=max(round(config.hold_s * self.rate_hz), 2 * startup, 8 * cell),
+        )
+        self.listeners = [listener for name in self._names() for listener in self._listeners(name)]
+        if not self.listeners:
+            self.listeners = self._listeners("ed")
+
+    @property
+    def blind(self) -> bool:
+        """Whether `cp` should look for its own numerology in the start-up samples."""
+        wanted = "cp" in (self.config.detectors or ["cp"] * (self.config.noise is self.config.noise_db))
+        return wanted and self.whole_band and not (self.config.profile or self.config.ofdm)
+
+    def listeners_for(self, found: Numerology | None) -> list[Listener]:
+        """The listeners, with `cp` on a numerology that the blind search found."""
+        try:
+            if found is None:
+                return self.listeners
+            locked = Listener("cp", TapSpec(self.size, (0,)), AnyPrefixDetector(self.interval, [found]))
+        except IntervalTooShort:
+            return self.listeners
+        return list(({listener.name: listener for listener in self.listeners} | {"cp": locked}).values())
+
+    def energy_taps(self) -> list[TapSpec]:
+        return self._taps("ed")
+
+    def _names(self) -> list[str]:
+        if self.config.detectors:
+            return list(dict.fromkeys(self.config.detectors))
+        known = self.config.profile or self.config.ofdm
+        return [name for name in self.profile.detectors if known or name != "cp"]
+
+    def _inside(self, channels: list[Channel] | None) -> list[Channel]:
+        band = Channel("band", self.lower_hz, self.lower_hz + self.rate_hz)
+        if channels is None:
+            return [band]
+        inside = channels_within(channels, band.lower_hz, band.upper_hz)
+        if not inside:
+            remedy = "check --channels" if self.freq_hz is not None else "give the centre frequency with --freq"
+            raise InputError(
+                f"no channel lies wholly within {format_hz(band.lower_hz)} to {format_hz(band.upper_hz)}: {remedy}"
+            )
+        if sum(channel.width_hz for channel in inside) > MAX_OVERLAP * self.rate_hz:
+            raise InputError(f"the channels cover the band over {MAX_OVERLAP} times: check their widths' units")
+        return inside
+
+    def _interval(self, narrowest_hz: float) -> int:
+        """By default a round time of at least 1 ms, 1,000 samples of every channel and 4 symbols."""
+        seconds = self.config.interval_s
+        if seconds is None:
+            symbol_hz = self.profile.listening_rate_hz(narrowest_hz)
+            symbols_s = [4 * n.period / symbol_hz for n in self.profile.numerologies(symbol_hz)]
+            least = max(1e-3, 1000 / narrowest_hz, *symbols_s) * (1 - 1e-9)
+            seconds = next(s for e in range(-3, 7) for m in (1, 2, 5) if (s := m * 10.0**e) >= least)
+        if round(seconds * narrowest_hz) < _MIN_INTERVAL:
+            least_s = format_seconds(_MIN_INTERVAL / narrowest_hz)
+            raise InputError(f"{format_seconds(seconds)} holds too few samples: raise --interval to {least_s} or more")
+        return round(seconds * self.rate_hz)
+
+    def _frame_size(self, narrowest_hz: float) -> int:
+        """Fine enough for the narrowest channel, and such that the rates that detectors need are whole bins."""
+        least = max(BINS_PER_CHANNEL * self.rate_hz / narrowest_hz, min(max(self.rate_hz / 250, 256), 1024))
+        if least > MAX_FRAME:
+            finest = format_hz(BINS_PER_CHANNEL * self.rate_hz / MAX_FRAME, digits=3)
+            raise InputError(f"at this rate a channel must be at least {finest} wide: widen it or lower the rate")
+        widths = {round(channel.width_hz, 3) for channel in self.channels}
+        rates = {listening_rate_hz(name, self.profile, width) for name in self._names() for width in widths}
+        shares = np.array([rate / self.rate_hz / 2 for rate in rates if rate])
+        power_of_two = 1 << math.ceil(math.log2(least))
+        sizes = [power_of_two, *filter(fft.is_fast, range(math.ceil(least / 64) * 64, 4 * power_of_two, 64))]
+        return min(sizes, key=lambda n: np.abs(np.round(n * shares) / (n * shares) - 1).max(initial=1e-5))
+
+    def _taps(self, name: str) -> list[TapSpec]:
+        by_width: dict[float, list[int]] = {}
+        for index, channel in enumerate(self.channels):
+            by_width.setdefault(round(channel.width_hz, 3), []).append(index)
+        by_bins: dict[int, list[int]] = {}
+        for width_hz, indices in by_width.items():
+            rate_hz = listening_rate_hz(name, self.profile, width_hz)
+            if rate_hz and rate_hz > 2.01 * width_hz:
+                raise InputError(
+                    f"{name} listens at {format_hz(rate_hz, 'S/s', 4)}, and the channel is only"
+                    f" {format_hz(width_hz, digits=4)} wide: check --rate, or choose another profile or model"
+                )
+            bins = 2 * round((rate_hz or width_hz) / self.rate_hz * self.size / 2)
+            if rate_hz is None and bins < self.size:
+                bins -= 2 * EDGE_BINS  # so that the filter's edges stay inside the channel
+            by_bins.setdefault(max(bins, 4 * EDGE_BINS), []).extend(indices)
+        return [TapSpec(bins, tuple(sorted(indices))) for bins, indices in by_bins.items()]
+
+    def _listeners(self, name: str) -> list[Listener]:
+        label = Path(name).stem if name.lower().endswith(".onnx") else name
+        listeners = []
+        for tap in self._taps(name):
+            interval, rate_hz = self.interval * tap.bins // self.size, self.rate_hz * tap.bins / self.size
+            # Copying a small batch to a GPU takes longer than computing it here.
+            small = self.block * len(tap.channels) * tap.bins // self.size < 1 << 16
+            device = "cpu" if self.config.device == "auto" and small else self.config.device
+            try:
+                detector = build_detector(name, Setting(interval, rate_hz, self.profile, device))
+            except IntervalTooShort as error:
+                if self.config.detectors:
+                    raise InputError(f"{label} {error}") from None
+                return []
+            listeners.append(Listener(label, tap, detector))
+        return listeners
+
+
+def channels_within(channels: list[Channel], lower_hz: float, upper_hz: float) -> list[Channel]:
+    slack = 1e-9 * (upper_hz - lower_hz)
+    return [c for c in channels if c.lower_hz >= lower_hz - slack and c.upper_hz <= upper_hz + slack]

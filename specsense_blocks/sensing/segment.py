@@ -1,0 +1,99 @@
+"""An unbroken stretch of samples at one tuning: cuts it into fixed blocks, and sees it through start-up."""
+
+from collections import deque
+
+import numpy as np
+
+from specsense_blocks.arrays import Samples
+from specsense_blocks.dsp.conditioning import CONTEXT, GROUP, UNUSABLE, Clean, Flag
+from specsense_blocks.records import Decision, Event
+from specsense_blocks.sensing.decisions import Clock, unobserved
+from specsense_blocks.sensing.pipeline import Pipeline, Shared
+from specsense_blocks.sensing.tuning import Tuning
+
+
+class Segment:
+    """Blocks begin at fixed sample indices, which is why records never depend on the caller's chunks."""
+
+    def __init__(self, tuning: Tuning, clock: Clock, shared: Shared) -> None:
+        self._tuning, self._plan, self._clock, self._shared = tuning, tuning.plan, clock, shared
+        self._buffer = np.empty(self._plan.block + 2 * CONTEXT, np.complex64)
+        self._filled, self._fresh = CONTEXT, True
+        self._waiting: deque[tuple[Clean, int]] = deque()
+        self._pipeline: Pipeline | None = None
+        self._passed_over = self._unknown = 0  # samples that no detector saw, and the intervals said of them
+        self._reason = 0
+        self.count = 0
+
+    @property
+    def decided(self) -> int:
+        """The samples that lie in whole intervals."""
+        return max(self.count // self._plan.interval, self._unknown) * self._plan.interval
+
+    def push(self, samples: Samples) -> list[Decision | Event]:
+        records: list[Decision | Event] = []
+        self.count += len(samples)
+        buffer, block, used = self._buffer, self._plan.block, 0
+        while used < len(samples):
+            # Where the caller's array holds a block and its context, it is read in place.
+            start = used - self._filled
+            if start >= 0 and len(samples) - start >= len(buffer) and not self._fresh:
+                records += self._take(samples[start : start + len(buffer)], block)
+                used, self._filled = start + len(buffer), 2 * CONTEXT
+                buffer[: 2 * CONTEXT] = samples[used - 2 * CONTEXT : used]
+                continue
+            part = samples[used : used + len(buffer) - self._filled]
+            buffer[self._filled : self._filled + len(part)] = part
+            used, self._filled = used + len(part), self._filled + len(part)
+            if self._filled == len(buffer):
+                records += self._take(buffer, block)
+                buffer[: 2 * CONTEXT], self._filled = buffer[block:], 2 * CONTEXT
+        return records
+
+    def finish(self) -> list[Decision | Event]:
+        records: list[Decision | Event] = []
+        if count := self._filled - CONTEXT:
+            start = CONTEXT * self._fresh
+            padding = start, -count % GROUP + CONTEXT
+            records += self._take(np.pad(self._buffer[start : self._filled], padding, "symmetric"), count)
+        if not self._tuning.ready and not self._plan.config.live:
+            self._tuning.conclude()
+        records += self._release(keep=0)
+        return records + (self._pipeline.finish() if self._pipeline else [])
+
+    def _take(self, raw: Samples, count: int) -> list[Decision | Event]:
+        if self._fresh:
+            raw[:CONTEXT], self._fresh = raw[2 * CONTEXT - 1 : CONTEXT - 1 : -1], False
+        block = self._tuning.conditioner.clean(raw)
+        self._waiting.append((block, count))
+        if not self._tuning.ready:
+            self._tuning.learn(block)
+            if self._plan.config.live:
+                return self._pass_over()
+        return self._release(keep=2 + 2 * self._plan.timing.startup // self._plan.block)
+
+    def _release(self, keep: int) -> list[Decision | Event]:
+        """Sense the waiting blocks if the floor is known; otherwise give up on all but the last `keep`."""
+        records: list[Decision | Event] = []
+        while self._waiting and self._tuning.ready:
+            if self._pipeline is None:
+                skip = -self._passed_over % self._plan.interval
+                records += self._say_unknown(self._passed_over + skip)
+                clock = self._clock.at(self._clock.sample + self._passed_over)
+                self._pipeline = Pipeline(self._tuning, clock, skip, self._shared)
+            records += self._pipeline.push(*self._waiting.popleft())
+        while len(self._waiting) > keep:
+            records += self._pass_over()
+        return records
+
+    def _pass_over(self) -> list[Decision | Event]:
+        block, count = self._waiting.popleft()
+        self._passed_over += count
+        self._reason = Flag.WARMUP | int(np.bitwise_or.reduce(block.flags)) & UNUSABLE
+        return self._say_unknown(self._passed_over)
+
+    def _say_unknown(self, position: int) -> list[Decision | Event]:
+        interval, first = self._plan.interval, self._unknown
+        self._unknown = position // interval
+        starts = self._clock.sample + interval * np.arange(first, self._unknown)
+        return [*unobserved(starts, interval, self._plan.channels, self._clock, self._reason)]

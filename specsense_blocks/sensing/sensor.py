@@ -1,0 +1,144 @@
+"""The sensor, which is also the Python API."""
+
+import itertools
+import os
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from types import EllipsisType
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from specsense_blocks.arrays import Samples
+from specsense_blocks.channels import load_channels
+from specsense_blocks.config import SensorConfig, check_pfa
+from specsense_blocks.dsp.conditioning import Flag
+from specsense_blocks.errors import InputError
+from specsense_blocks.recordings.opening import read_reference
+from specsense_blocks.records import Decision, Event
+from specsense_blocks.sensing.decisions import Clock, unobserved
+from specsense_blocks.sensing.pipeline import Shared
+from specsense_blocks.sensing.plan import Plan
+from specsense_blocks.sensing.segment import Segment
+from specsense_blocks.sensing.tuning import Tuning
+
+MAX_TUNINGS = 4096  # floors remembered
+
+
+class Sensor:
+    """Samples in, records out. Every method returns the records that it completed, in order.
+
+    >>> sensor = Sensor(rate="2.4M", pfa=1e-3)
+    >>> records = sensor.process(samples) + sensor.flush()
+
+    Options are the fields of `SensorConfig`. `time_ns` is the first sample's time since 1970, `full_scale`
+    the amplitude at which the receiver clips, and `reference` noise-only samples in place of `noise`'s file.
+    Call it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        config: SensorConfig | None = None,
+        *,
+        time_ns: int | None = None,
+        full_scale: float | None = None,
+        reference: ArrayLike | None = None,
+        **options: Any,
+    ) -> None:
+        if config and options:
+            raise InputError("give a SensorConfig or options, not both")
+        self.config = config = config or SensorConfig.of(**options)
+        self._pfa, self._full_scale = config.pfa, full_scale
+        self._channels = load_channels(config.channels) if config.channels else None
+        self._reference = None if reference is None else _as_samples(reference)
+        if config.noise is not None:
+            self._reference = read_reference(config.noise, config.rate_hz, config.format)
+        self._tunings: OrderedDict[float | None, Tuning] = OrderedDict()
+        self._tuning = self._tuning_at(config.freq_hz)
+        self._clock = Clock(self.plan.rate_hz, 0, time_ns)
+        workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "specsense")
+        self._shared = Shared(workers, ThreadPoolExecutor(1, "specsense-events"), itertools.count(1), lambda: self._pfa)
+        self._segment: Segment | None = None
+        self.position = 0  # samples so far, lost ones included
+
+    @property
+    def plan(self) -> Plan:
+        return self._tuning.plan
+
+    @property
+    def detectors(self) -> list[str]:
+        """The names in use. A blind search may add `cp` after start-up."""
+        return self._tuning.names
+
+    @property
+    def provider(self) -> str | None:
+        """The ONNX Runtime provider in use; None without a neural detector."""
+        return max((listener.detector.provider or "" for listener in self.plan.listeners), default="") or None
+
+    @property
+    def pfa(self) -> float:
+        """The false-alarm probability of each decision. Any thread may change it while running."""
+        return self._pfa
+
+    @pfa.setter
+    def pfa(self, value: float) -> None:
+        self._pfa = check_pfa(value)
+
+    def process(self, samples: ArrayLike) -> list[Decision | Event]:
+        """Take the next complex samples, in a chunk of any size. The array is neither kept nor changed."""
+        chunk = _as_samples(samples)
+        if self._segment is None:
+            self._segment = Segment(self._tuning, self._clock.at(self.position), self._shared)
+        self.position += len(chunk)
+        return self._segment.push(chunk)
+
+    def interrupt(
+        self,
+        lost: int = 0,
+        *,
+        reason: Flag = Flag.DROPPED,
+        freq_hz: float | EllipsisType | None = ...,
+        time_ns: int | EllipsisType | None = ...,
+        rate_hz: float | None = None,
+    ) -> list[Decision | Event]:
+        """Say that the next sample does not follow the last: `lost` were missed, or the tuning or time changed.
+
+        No interval spans the break. What was missed, and the broken interval before it, are `unknown`.
+        `freq_hz` and `time_ns` are those of the next sample; None makes them unknown.
+        """
+        unfinished = self._segment.count - self._segment.decided if self._segment else 0
+        records = self.flush()
+        if unfinished + lost > 0:
+            start = np.array([self.position - unfinished])
+            records += unobserved(start, unfinished + lost, self.plan.channels, self._clock, reason)
+        self.position += lost
+        time_ns = self._clock.at(self.position).time_ns if time_ns is ... else time_ns
+        if rate_hz not in (None, self.config.rate_hz):
+            self.config = msgspec.structs.replace(self.config, rate_hz=rate_hz)
+            self._tunings.clear()
+        self._tuning = self._tuning_at(self.plan.freq_hz if freq_hz is ... else freq_hz)
+        self._clock = Clock(self.plan.rate_hz, self.position, time_ns)
+        return records
+
+    def flush(self) -> list[Decision | Event]:
+        """End the stream. Samples after the last whole interval get no decision."""
+        segment, self._segment = self._segment, None
+        return segment.finish() if segment else []
+
+    def _tuning_at(self, freq_hz: float | None) -> Tuning:
+        if freq_hz not in self._tunings:
+            plan = Plan(self.config, self._channels, freq_hz)
+            self._tunings[freq_hz] = Tuning(plan, self._reference, self._full_scale)
+        self._tunings.move_to_end(freq_hz)
+        if len(self._tunings) > MAX_TUNINGS:
+            self._tunings.popitem(last=False)
+        return self._tunings[freq_hz]
+
+
+def _as_samples(samples: ArrayLike) -> Samples:
+    array = np.asarray(samples)
+    if array.ndim != 1 or (array.dtype.kind != "c" and array.size):
+        raise InputError(f"samples must be a one-dimensional complex array, not {array.dtype} of shape {array.shape}")
+    return np.ascontiguousarray(array, np.complex64)
