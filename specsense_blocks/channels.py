@@ -75,6 +75,11 @@ def load_channels(spec: str) -> list[Channel]:
     return [c._replace(name=f"{c.name} {_by_frequency(c)}") if uses[c.name] > 1 else c for c in channels]
 
 
+def channels_within(channels: list[Channel], lower_hz: float, upper_hz: float) -> list[Channel]:
+    slack = 1e-9 * (upper_hz - lower_hz)
+    return [c for c in channels if c.lower_hz >= lower_hz - slack and c.upper_hz <= upper_hz + slack]
+
+
 def _by_frequency(channel: Channel) -> str:
     return format_hz((channel.lower_hz + channel.upper_hz) / 2, digits=10)
 

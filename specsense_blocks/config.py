@@ -49,10 +49,12 @@ class SensorConfig(Settings, frozen=True):
             raise InputError("--profile already names a numerology: give it or --ofdm, not both")
         if self.noise is not None and self.noise_db is not None:
             raise InputError("--noise and --noise-db each give the floor: keep one")
-        if self.noise_uncertainty_db and self.noise is None and self.noise_db is None:
-            raise InputError("--noise-uncertainty-db qualifies a reference: add --noise or --noise-db")
         if self.detectors is not None and not self.detectors:
             raise InputError("--detectors is empty: name some, such as ed,cp")
+
+    @property
+    def numerology(self) -> tuple[int, int] | None:
+        return (self.ofdm[0], self.ofdm[1]) if self.ofdm else None
 
     @classmethod
     def of(cls, **options: Any) -> "SensorConfig":

@@ -16,6 +16,10 @@ class InputError(SpecsenseError, ValueError):
     exit_status = 2
 
 
+class SourceLost(SpecsenseError):
+    """A radio cannot be reached, or has gone quiet. The daemon tries again."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one or else all of them."""
     names = sorted(known)

@@ -43,6 +43,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
+def keys_of(kind: type[Settings]) -> list[str]:
+    """Each field's name, with and without its unit."""
+    return list(dict.fromkeys(key for name in kind.__struct_fields__ for key in (name, _without_unit(name))))
+
+
 def load(kind: type[T], values: Mapping[str, Any], origin: object = "") -> T:
     """Build `kind` from `values`; errors name `origin`, and for a mistyped key the nearest right one."""
     try:
@@ -84,7 +89,10 @@ def _normalise_table(struct: inspect.StructType, values: Mapping[str, Any]) -> d
         if field.name in table:
             raise InputError(f"{key!r} is given twice: keep one")
         parse = _UNITS.get(field.name.removeprefix(_without_unit(field.name)))
-        table[field.name] = parse(value) if parse and isinstance(value, str) else _normalise(field.type, value)
+        try:
+            table[field.name] = parse(value) if parse and isinstance(value, str) else _normalise(field.type, value)
+        except InputError as error:
+            raise InputError(f"{key}: {error}" if parse else str(error)) from None
     return table
 
 

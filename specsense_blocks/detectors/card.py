@@ -3,6 +3,7 @@
 It is stored as JSON in the ONNX file's metadata, so a model is one file.
 """
 
+import math
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -66,6 +67,22 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     seed: int
     recipe: dict[str, Any]
     results: dict[str, float]
+
+
+def describe_card(card: Card) -> str:
+    """The card as Markdown, without the score table."""
+    contract, null = msgspec.to_builtins(card.contract), card.null
+    facts = {
+        "Input": ", ".join(f"{key} {value}" for key, value in contract.items() if value and (key != "bands" or contract["profile"])),
+        "Noise-only scores": f"{null.trials:,} trials; p-values below {math.exp(null.log_p[-1]):.1e} are extrapolated",
+        "At a requested Pfa of 0.01": f"{card.results.get('pfa')} false alarms; {card.results.get('pd')} of new examples found",
+        "Largest difference from Keras": f"{card.results.get('export_error')} standard deviations of the score",
+        "Seed": card.seed,
+        "Format": card.format,
+    }
+    rows = "".join(f"| {key} | {value} |\n" for key, value in facts.items())
+    recipe = "".join(f"{key}: {msgspec.json.encode(card.recipe.get(key)).decode()}\n" for key in ("network", "training", "data", "recordings"))
+    return f"# {card.name}\n\n{card.description}.\n\n| | |\n|---|---|\n{rows}\n## Recipe\n\n```\n{recipe}```\n"
 
 
 def decode_card(metadata: dict[str, str], origin: object) -> Card:

@@ -35,7 +35,9 @@ class Setting:
         return self.profile.numerologies(self.rate_hz) or [FALLBACK_NUMEROLOGY]
 
 
-CLASSICAL: dict[str, Callable[[Setting], Detector]] = {
+Factory = Callable[[Setting], Detector]
+
+CLASSICAL: dict[str, Factory] = {
     "ed": lambda s: EnergyDetector(s.interval),
     "ed-narrow": lambda s: NarrowEnergyDetector(s.interval),
     "cp": lambda s: AnyPrefixDetector(s.interval, s.numerologies),

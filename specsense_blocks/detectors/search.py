@@ -7,6 +7,7 @@ rectangular and do not overlap, so on noise every tile's sum is exactly a Gamma 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from specsense_blocks.arrays import Array, Floats, Indices, Samples
 from specsense_blocks.detectors.base import Doubt, Verdict, WindowDetector
@@ -26,11 +27,12 @@ class TimeFrequencyDetector(WindowDetector):
 
     def __init__(self, interval: int) -> None:
         frame = max(2 * _SLICE, fft.fast_size_below(interval // -(-interval // MAX_FRAME)))
+        if interval % MAX_FRAME < interval / 32:  # a power of two is much faster, and leaves little out
+            frame = MAX_FRAME
         super().__init__(interval, Framing(frame, frame))
         widths = np.array(cell_sizes(frame))
         heights = np.array(cell_sizes(self.windows // 2)[:_MAX_TIME_LEVELS], int)
         slices = np.array(cell_sizes(frame // _SLICE // 2), int)
-        self._limits = np.zeros((len(heights), len(widths)))
         self._levels = len(widths), len(slices)
         across = frame // widths - 1
         # The samples in a tile, and the number of such tiles: long, then in between, then full-band.
@@ -44,6 +46,9 @@ class TimeFrequencyDetector(WindowDetector):
                 self.windows * (frame // _SLICE // slices - 1),
             ]
         )
+        # Most intervals of noise have several tiles above these limits, so lower ones need not be located.
+        common = special.gammainccinv(self._dof, np.minimum(8 / self._tiles, 1)) / self._dof
+        self._limits = common[len(widths) : len(common) - len(slices)].reshape(len(heights), len(widths))
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
         frames = cut(samples, spans.starts(self.framing.hop), self.framing.length)
@@ -124,7 +129,7 @@ def _tile_peaks(powers: Floats, sizes: Indices, limits: Floats) -> Floats:
         for row in rows:
             for n in range(frame):
                 summary[n] += row[n]
-        for tile in strongest_tiles(rows, limits):
+        for tile in strongest_tiles(rows, limits * frame, np.ones((len(limits), len(rows)), np.bool_)):
             shape = frame + int(tile[3]) * limits.shape[1] + int(tile[4])
             summary[shape] = max(summary[shape], tile[0])
         first += sizes[span]

@@ -43,6 +43,10 @@ class Clean(NamedTuple):
     samples: Samples
     flags: Array  # uint8, one for each GROUP of samples
 
+    def head(self, count: int) -> "Clean":
+        groups = -(-count // GROUP)
+        return Clean(self.samples[: groups * GROUP], self.flags[:groups])
+
     @classmethod
     def join(cls, blocks: Iterable["Clean"]) -> "Clean":
         return cls(*map(np.concatenate, zip(*blocks, strict=True)))

@@ -1,4 +1,4 @@
-"""Batched single-precision FFTs, in place and unscaled."""
+"""Batched single-precision FFTs, unscaled."""
 
 import functools
 import threading
@@ -25,20 +25,19 @@ def fast_size_below(size: int) -> int:
     return next(n for n in range(size, 0, -1) if is_fast(n))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=64)
 def _plan(rows: int, size: int, inverse: bool, thread: int) -> Any:
     # A plan holds its arrays, so each thread has its own. A measured plan would round differently each run.
-    scratch = empty(rows, size)
-    direction = "FFTW_BACKWARD" if inverse else "FFTW_FORWARD"
-    return pyfftw.FFTW(scratch, scratch, direction=direction, flags=["FFTW_ESTIMATE"]), scratch
+    arrays = empty(rows, size), empty(rows, size)
+    return pyfftw.FFTW(*arrays, direction="FFTW_BACKWARD" if inverse else "FFTW_FORWARD", flags=["FFTW_ESTIMATE"]), arrays
 
 
 def transform(frames: Samples, inverse: bool = False) -> Samples:
-    """Overwrite each row of an array from `empty` with its DFT."""
-    rows, size = frames.shape
-    if rows:
-        plan, scratch = _plan(rows, size, inverse, threading.get_ident())
-        plan.update_arrays(frames, frames)
+    """The DFT of each row of an array from `empty`. In place would be half as fast."""
+    result = empty(*frames.shape)
+    if len(frames):
+        plan, idle = _plan(*frames.shape, inverse, threading.get_ident())
+        plan.update_arrays(frames, result)
         plan.execute()
-        plan.update_arrays(scratch, scratch)  # let go of the caller's array
-    return frames
+        plan.update_arrays(*idle)  # never touched, so they take no memory
+    return result

@@ -9,6 +9,7 @@ from specsense_blocks.arrays import Floats, Mask, Samples
 from specsense_blocks.dsp.conditioning import UNUSABLE, Clean
 from specsense_blocks.dsp.floor import DYNAMIC_RANGE
 from specsense_blocks.dsp.framing import power
+from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.quiet import Wander, find_quiet, find_quiet_columns, measure_wander
 from specsense_blocks.dsp.spectrogram import Spectrogram, noise_variance
 
@@ -89,9 +90,9 @@ def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Surve
         spread = 1.3 * float(np.sqrt(noise_variance(bins, frames)))
         loud = ndimage.binary_dilation(~find_quiet_columns(levels, spread) & ~np.isnan(levels), [[1, 1, 1]])
         quiet = _narrowed(quiet, ~loud.repeat(frames, axis=0)[:count].repeat(bins, axis=1))
-        steadied /= steadied.mean(axis=0, where=quiet)
-    relative /= relative.mean(axis=0, where=quiet)
-    spectrum = powers.mean(axis=0, where=quiet, dtype=float)
+        steadied /= _quiet_means(steadied, quiet)[0].astype(np.float32)
+    relative /= _quiet_means(relative, quiet)[0].astype(np.float32)
+    spectrum = _quiet_means(powers, quiet)[0]
     passband = spectrum > np.quantile(spectrum, 0.8) / DYNAMIC_RANGE
     # Roughness shows best in many short cells, and a weak signal in long ones.
     short = max(2, min(_ROUGH_CELL * 2 // size, count // 12))
@@ -100,23 +101,51 @@ def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Surve
         ideal = float(noise_variance(passband.sum(), frames))
         cells, wander = measure_wander(levels, ideal, frames * size // 2, wander, centred=False)
         quiet = _narrowed(quiet, cells.repeat(frames)[:count, None])
-    return Survey(powers.mean(axis=0, where=quiet, dtype=float), quiet.sum(axis=0).astype(float), wander)
+    spectrum, counts = _quiet_means(powers, quiet)
+    return Survey(spectrum, counts, wander)
 
 
 def _narrowed(quiet: Mask, allowed: Mask) -> Mask:
     """Both, except in bins where that would leave next to nothing."""
     both = quiet & allowed
-    return np.where(both.sum(axis=0) >= 4, both, quiet)
+    emptied = both.view(np.uint8).sum(axis=0, dtype=np.int32) < 4
+    both[:, emptied] = quiet[:, emptied]
+    return both
 
 
 def _tile_levels(values: Floats, quiet: Mask, frames: int, bins: int) -> Floats:
     """The log mean of each tile's quiet cells; NaN where most are not."""
-    starts = np.arange(0, len(values), frames)
-    sums, counts = (
-        np.add.reduceat(cells, starts, dtype=np.float32).reshape(len(starts), -1, bins).sum(axis=2, dtype=float)
-        for cells in (values * quiet, quiet)
-    )
+    sums, counts = _tile_sums(values, quiet, frames, bins)
     return np.log(sums / np.where(counts > 0.6 * counts.max(), counts, np.nan))
+
+
+@kernel
+def _tile_sums(values: Floats, quiet: Mask, frames: int, bins: int) -> Floats:
+    """Of the quiet cells, and their number."""
+    totals = np.zeros((2, (len(values) + frames - 1) // frames, values.shape[1] // bins))
+    for row in range(len(values)):
+        for column in range(totals.shape[2]):
+            cells, wanted, total, count = values[row][column * bins :], quiet[row][column * bins :], 0.0, 0
+            for n in range(bins):
+                total, count = total + cells[n] * wanted[n], count + wanted[n]
+            totals[0, row // frames, column] += total
+            totals[1, row // frames, column] += count
+    return totals
+
+
+@kernel
+def _quiet_means(values: Floats, quiet: Mask) -> Floats:
+    """For each bin: the mean of its quiet cells, and their number."""
+    totals = np.zeros((2, values.shape[1]))
+    sums, counts = totals[0], totals[1]
+    for row in range(len(values)):
+        cells, wanted = values[row], quiet[row]
+        for n in range(len(cells)):
+            sums[n] += cells[n] * wanted[n]
+            counts[n] += wanted[n]
+    for n in range(len(sums)):
+        sums[n] /= counts[n]
+    return totals
 
 
 def _common_swing(levels: Floats, frames: int, least: float) -> Floats:

@@ -53,7 +53,7 @@ class Tap:
         spoilt = (frames.flags & UNUSABLE != 0).astype(np.int64)
         _select(frames.spectra.view(np.float32), scales, spoilt, self._sources[:, 0].copy(), self._gains, shaped.view(np.float32))
         _fill(frames.first, *self._filled, filler(), shaped)
-        fft.transform(pieces, inverse=True)
+        shaped = fft.transform(pieces, inverse=True).reshape(shaped.shape)
         samples = np.empty((channels, count * hop), np.complex64)
         shifts = self._centres - self._size // 2
         _overlap_add(shaped.view(np.float32), frames.first, shifts, self._overlap.view(np.float32), samples.view(np.float32))

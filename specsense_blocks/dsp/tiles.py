@@ -6,7 +6,7 @@ tiles of one shape overlap by half, and any signal is within a factor of two of 
 
 import numpy as np
 
-from specsense_blocks.arrays import Floats
+from specsense_blocks.arrays import Floats, Mask
 from specsense_blocks.dsp.kernel import kernel, largest
 
 STEP = 4
@@ -18,10 +18,11 @@ def cell_sizes(extent: int) -> list[int]:
 
 
 @kernel
-def strongest_tiles(powers: Floats, limits: Floats) -> Floats:
+def strongest_tiles(powers: Floats, limits: Floats, wanted: Mask) -> Floats:
     """The best tile in each row of tiles, where its mean is above `limits[time level, frequency level]`.
 
-    Each result is (mean, first frame, first bin, time level, frequency level).
+    Each result is (mean, first frame, first bin, time level, frequency level). Only the rows marked in
+    `wanted[time level]` are searched, and those with no result are unmarked.
     """
     found = np.empty((2 * len(powers) * limits.shape[1], 5))
     count = 0
@@ -30,6 +31,9 @@ def strongest_tiles(powers: Floats, limits: Floats) -> Floats:
     spare = np.empty(powers.shape[1] // STEP, np.float32)
     for time_level in range(limits.shape[0]):
         for row in range(len(rows) - 1):
+            if not wanted[time_level, row]:
+                continue
+            wanted[time_level, row] = False
             upper, lower = rows[row], rows[row + 1]
             for n in range(len(cells)):
                 cells[n] = upper[n] + lower[n]
@@ -43,12 +47,15 @@ def strongest_tiles(powers: Floats, limits: Floats) -> Floats:
                     best = found[count]
                     best[0], best[1], best[2] = mean, row * STEP**time_level, tiles.argmax() * STEP**level
                     best[3], best[4] = time_level, level
+                    wanted[time_level, row] = True
                     count += 1
                 width //= STEP
                 for n in range(width):
                     spare[n] = cells[4 * n] + cells[4 * n + 1] + cells[4 * n + 2] + cells[4 * n + 3]
                 for n in range(width):
                     cells[n] = spare[n]
+        if not wanted[time_level + 1 :].any():
+            break
         rows = _sum_rows(rows)
     return found[:count]
 

@@ -47,10 +47,10 @@ class FixedFloor:
     """A floor that the user gave. It never moves."""
 
     def __init__(self, floor: Floor, level: float, wander: Wander = Wander()) -> None:  # noqa: B008
-        self._floor, self._level, self._wander = floor, level, wander
+        self.floor, self._level, self._wander = floor, level, wander
 
     def follow(self, block: Clean, frames: Frames, dc_power: float) -> Estimate:
-        return Estimate(self._floor, np.full(len(frames.spectra), self._level), *self._wander[:2])
+        return Estimate(self.floor, np.full(len(frames.spectra), self._level), *self._wander[:2])
 
 
 class FloorTracker:
@@ -76,7 +76,7 @@ class FloorTracker:
         levels = follow_level(frames.spectra, frames.flags, *gate, *arrays)
         doubt = max(GAIN, 1 / (self._state["quiet_cells"][0] + 1)) * self._spread**2
         variance = max(self._wander.variance, doubt) + LEAST_VARIANCE
-        estimate = Estimate(self._floor, levels, variance, self._wander.flutter, self._before_rise is not None)
+        estimate = Estimate(self.floor, levels, variance, self._wander.flutter, self._before_rise is not None)
         self._position += len(block.samples)
         if self._position >= self._next_refresh and self._state["any_count"][0]:
             self._refresh()
@@ -96,7 +96,7 @@ class FloorTracker:
 
     def _adopt(self, found: Survey, floor: Floor, spectrum: Floats, frames: Floats) -> None:
         size = self._timing.size
-        self._floor, self._spectrum, self._frames = floor, spectrum, frames
+        self.floor, self._spectrum, self._frames = floor, spectrum, frames
         self._state = np.zeros(1, STATE)
         self._state["quiet_cells"] = min(1 / GAIN, np.median(floor.frames) / self._timing.cell_frames)
         self._recent, self._sums = np.zeros((3, size), np.float32), np.zeros((2, size), np.float32)
@@ -109,10 +109,10 @@ class FloorTracker:
 
     def _trust(self, bins: Mask) -> None:
         """Measure the level on these bins only."""
-        bins = bins & (self._floor.fill < 0.5)
+        bins = bins & (self.floor.fill < 0.5)
         if bins.sum() < len(bins) / 16:
-            bins = self._floor.fill < 0.5
-        self._trusted, self._weights = bins, (bins / self._floor.density / bins.sum()).astype(np.float32)
+            bins = self.floor.fill < 0.5
+        self._trusted, self._weights = bins, (bins / self.floor.density / bins.sum()).astype(np.float32)
         self._spread = float(np.sqrt(noise_variance(bins.sum(), self._timing.cell_frames)))
         swing = min(self._wander.variance, MAX_SPREAD**2) * self._wander.rough
         self._allowed = float(np.sqrt(self._spread**2 + swing + LEAST_VARIANCE))
@@ -122,7 +122,7 @@ class FloorTracker:
         from_quiet = 10 * quiet_count >= any_count
         cells = quiet_count if from_quiet else any_count
         mean, count = self._sums[0 if from_quiet else 1].astype(float) / cells, cells * self._timing.cell_frames
-        ratio = mean / self._floor.density
+        ratio = mean / self.floor.density
         errors = np.roll(self._errors, -int(self._state["cells"][0]))
         errors = errors[np.isfinite(errors)]
         if len(errors) >= 32 and np.quantile(errors, 0.02) < self._allowed:
@@ -140,8 +140,8 @@ class FloorTracker:
             total = self._frames + share
             self._spectrum = self._spectrum + (mean - self._spectrum) * share / np.maximum(total, 1e-9)
             self._frames = np.minimum(total, np.maximum(self._frames, SHAPE_MEMORY * count))
-            steady = (s for s in self._floor.steady if s.absorbed or np.median(self._frames[s.lower : s.upper]) == 0)
-            self._floor = Floor.measured(self._spectrum, self._frames, tuple(steady))
+            steady = (s for s in self.floor.steady if s.absorbed or np.median(self._frames[s.lower : s.upper]) == 0)
+            self.floor = Floor.measured(self._spectrum, self._frames, tuple(steady))
             self._trust(self._trusted)
         self._sums[:], self._state["quiet_count"], self._state["any_count"] = 0, 0, 0
         self._next_refresh = self._position + self._timing.refresh
@@ -150,7 +150,7 @@ class FloorTracker:
         """The bins in any stretch, narrow or wide, that is higher than noise explains."""
         loud = np.zeros(len(ratio), bool)
         for width in (1, 5, 17, 65):
-            variance = noise_variance(width, frames) + noise_variance(width, self._floor.frames)
+            variance = noise_variance(width, frames) + noise_variance(width, self.floor.frames)
             limit = 1 + np.maximum(3.5 * np.sqrt(variance + _UNSEEN_VARIANCE * (self._frames == 0)), DRIFT)
             over = boxcar(np.where(loud, 1, ratio), width) > limit
             loud |= boxcar(over.astype(float), width + 2) > 1e-6
@@ -176,8 +176,8 @@ class FloorTracker:
     def _consider(self, found: Survey, recent: Clean, dc_power: float, held: bool) -> None:
         """Adopt a floor that has fallen, or one that has risen evenly and stayed so for the hold."""
         floor, spectrum, frames = self._separate(found, dc_power)
-        old = self._floor.noise * np.exp(self._state["level"][0])
-        change_db = 10 * np.log10(floor.noise / old)[self._floor.fill < 0.5]
+        old = self.floor.noise * np.exp(self._state["level"][0])
+        change_db = 10 * np.log10(floor.noise / old)[self.floor.fill < 0.5]
         least_db, typical_db, most_db = np.quantile(boxcar(change_db, len(old) // 32), [0.05, 0.5, 0.95])
         even = most_db - least_db < np.clip(typical_db / 2, 2, 6)
         if typical_db > 10 * np.log10(1 + 3 * self._allowed):

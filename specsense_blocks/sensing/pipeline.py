@@ -22,7 +22,7 @@ from specsense_blocks.sensing.plan import TapSpec
 from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane
 from specsense_blocks.sensing.tuning import Tuning
 
-_DEPTH = 3  # blocks in flight during a replay
+_DEPTH = 2  # blocks in flight during a replay
 _LIVE_EVENT_DEPTH = 128
 
 

@@ -1,18 +1,19 @@
 """Turns a configuration and a tuning into sizes: intervals, frames, blocks, channels and their taps."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from specsense_blocks.arrays import Indices
-from specsense_blocks.channels import Channel
+from specsense_blocks.channels import Channel, channels_within
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors.base import Detector, IntervalTooShort
 from specsense_blocks.detectors.network import NO_CUDA, cuda_works
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
-from specsense_blocks.detectors.registry import Setting, build_detector, listening_rate_hz
+from specsense_blocks.detectors.registry import Factory, Setting, build_detector, listening_rate_hz
 from specsense_blocks.dsp import fft
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.taps import EDGE_BINS
@@ -45,13 +46,14 @@ class Listener(NamedTuple):
 class Plan:
     """Everything that can be refused is refused here, before any sample arrives."""
 
-    def __init__(self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None) -> None:
+    def __init__(self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None, custom: Mapping[str, Factory]) -> None:
         if config.rate_hz is None:
             raise InputError("the sample rate is not known: give it with --rate, such as --rate 2.4M")
         if config.device == "cuda" and not cuda_works():
             raise InputError(NO_CUDA)
         self.config, self.rate_hz, self.freq_hz = config, config.rate_hz, freq_hz
-        self.profile = find_profile(config.profile, (config.ofdm[0], config.ofdm[1]) if config.ofdm else None)
+        self.profile = find_profile(config.profile, config.numerology)
+        self._custom = custom
         self.whole_band = channels is None
         self.lower_hz = (freq_hz or 0) - self.rate_hz / 2
         self.channels = self._inside(channels)
@@ -61,8 +63,9 @@ class Plan:
         edges = (np.array([channel[1:] for channel in self.channels]) - self.lower_hz) * self.size / self.rate_hz
         self.lower, self.upper = np.clip(np.ceil(edges.T - 1e-6), 0, self.size).astype(np.int64)
         self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
-        prompt = self.rate_hz * (0.002 if config.live else 0.25)
-        self.block = max(self.size, 1 << int(np.clip(math.log2(prompt), 10, 17)))
+        # Every block has a fixed cost, so a live one is as long as a prompt decision allows.
+        prompt = max(self.rate_hz * 0.002, min(self.rate_hz * 0.008, 1 << 15)) if config.live else self.rate_hz / 6
+        self.block = max(self.size, 1 << int(np.clip(math.log2(prompt), 10, 18)))
         startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
         cell = max(self.interval, 1024, self.size)
         self.timing = Timing(
@@ -79,7 +82,7 @@ class Plan:
     @property
     def blind(self) -> bool:
         """Whether `cp` should look for its own numerology in the start-up samples."""
-        wanted = "cp" in (self.config.detectors or ["cp"] * (self.config.noise is self.config.noise_db))
+        wanted = "cp" in (self.config.detectors or ["cp"])
         return wanted and self.whole_band and not (self.config.profile or self.config.ofdm)
 
     def listeners_for(self, found: Numerology | None) -> list[Listener]:
@@ -135,11 +138,16 @@ class Plan:
             finest = format_hz(BINS_PER_CHANNEL * self.rate_hz / MAX_FRAME, digits=3)
             raise InputError(f"at this rate a channel must be at least {finest} wide: widen it or lower the rate")
         widths = {round(channel.width_hz, 3) for channel in self.channels}
-        rates = {listening_rate_hz(name, self.profile, width) for name in self._names() for width in widths}
+        rates = {self._rate_for(name, width) for name in self._names() for width in widths}
         shares = np.array([rate / self.rate_hz / 2 for rate in rates if rate])
         power_of_two = 1 << math.ceil(math.log2(least))
         sizes = [power_of_two, *filter(fft.is_fast, range(math.ceil(least / 64) * 64, 4 * power_of_two, 64))]
         return min(sizes, key=lambda n: np.abs(np.round(n * shares) / (n * shares) - 1).max(initial=1e-5))
+
+    def _rate_for(self, name: str, width_hz: float) -> float | None:
+        if name in self._custom:
+            return self.profile.listening_rate_hz(width_hz)
+        return listening_rate_hz(name, self.profile, width_hz)
 
     def _taps(self, name: str) -> list[TapSpec]:
         by_width: dict[float, list[int]] = {}
@@ -147,7 +155,7 @@ class Plan:
             by_width.setdefault(round(channel.width_hz, 3), []).append(index)
         by_bins: dict[int, list[int]] = {}
         for width_hz, indices in by_width.items():
-            rate_hz = listening_rate_hz(name, self.profile, width_hz)
+            rate_hz = self._rate_for(name, width_hz)
             if rate_hz and rate_hz > 2.01 * width_hz:
                 raise InputError(
                     f"{name} listens at {format_hz(rate_hz, 'S/s', 4)}, and the channel is only"
@@ -168,15 +176,11 @@ class Plan:
             small = self.block * len(tap.channels) * tap.bins // self.size < 1 << 16
             device = "cpu" if self.config.device == "auto" and small else self.config.device
             try:
-                detector = build_detector(name, Setting(interval, rate_hz, self.profile, device))
+                setting = Setting(interval, rate_hz, self.profile, device)
+                detector = self._custom[name](setting) if name in self._custom else build_detector(name, setting)
             except IntervalTooShort as error:
                 if self.config.detectors:
                     raise InputError(f"{label} {error}") from None
                 return []
             listeners.append(Listener(label, tap, detector))
         return listeners
-
-
-def channels_within(channels: list[Channel], lower_hz: float, upper_hz: float) -> list[Channel]:
-    slack = 1e-9 * (upper_hz - lower_hz)
-    return [c for c in channels if c.lower_hz >= lower_hz - slack and c.upper_hz <= upper_hz + slack]

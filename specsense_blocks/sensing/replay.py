@@ -15,7 +15,7 @@ from specsense_blocks.sensing.sensor import Sensor
 from specsense_blocks.stream import About, Break, Stream
 
 
-def sensor_for(about: About, config: SensorConfig) -> Sensor:
+def sensor_for(about: About, config: SensorConfig, **keywords: Any) -> Sensor:
     """A sensor with the rate, frequency and time that a source has settled on."""
     config = msgspec.structs.replace(
         config,
@@ -24,7 +24,7 @@ def sensor_for(about: About, config: SensorConfig) -> Sensor:
         live=config.live or about.live,
         profile=config.profile or (None if config.ofdm else about.profile),
     )
-    return Sensor(config, time_ns=about.time_ns, full_scale=about.full_scale)
+    return Sensor(config, time_ns=about.time_ns, full_scale=about.full_scale, **keywords)
 
 
 def apply_break(sensor: Sensor, at: Break) -> list[Decision | Event]:

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from types import EllipsisType
 from typing import Any
@@ -12,9 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from specsense_blocks.arrays import Samples
-from specsense_blocks.channels import load_channels
+from specsense_blocks.channels import Channel, load_channels
 from specsense_blocks.config import SensorConfig, check_pfa
 from specsense_blocks.dsp.conditioning import Flag
+from specsense_blocks.detectors.registry import Factory
+from specsense_blocks.dsp.floor import Floor
+from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.errors import InputError
 from specsense_blocks.recordings.opening import read_reference
 from specsense_blocks.records import Decision, Event
@@ -35,6 +39,7 @@ class Sensor:
 
     Options are the fields of `SensorConfig`. `time_ns` is the first sample's time since 1970, `full_scale`
     the amplitude at which the receiver clips, and `reference` noise-only samples in place of `noise`'s file.
+    `channels_at` gives each tuning its own channels, and `custom` adds detectors of your own by name.
     Call it from one thread at a time.
     """
 
@@ -45,13 +50,16 @@ class Sensor:
         time_ns: int | None = None,
         full_scale: float | None = None,
         reference: ArrayLike | None = None,
+        channels_at: Callable[[float | None], list[Channel] | None] | None = None,
+        custom: Mapping[str, Factory] | None = None,
         **options: Any,
     ) -> None:
         if config and options:
             raise InputError("give a SensorConfig or options, not both")
         self.config = config = config or SensorConfig.of(**options)
         self._pfa, self._full_scale = config.pfa, full_scale
-        self._channels = load_channels(config.channels) if config.channels else None
+        channels = load_channels(config.channels) if config.channels else None
+        self._channels_at, self._custom = channels_at or (lambda freq_hz: channels), custom or {}
         self._reference = None if reference is None else _as_samples(reference)
         if config.noise is not None:
             self._reference = read_reference(config.noise, config.rate_hz, config.format)
@@ -60,12 +68,29 @@ class Sensor:
         self._clock = Clock(self.plan.rate_hz, 0, time_ns)
         workers = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "specsense")
         self._shared = Shared(workers, ThreadPoolExecutor(1, "specsense-events"), itertools.count(1), lambda: self._pfa)
+        # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
+        np.empty(30 << 20, np.uint8)
         self._segment: Segment | None = None
         self.position = 0  # samples so far, lost ones included
 
     @property
     def plan(self) -> Plan:
         return self._tuning.plan
+
+    @property
+    def clock(self) -> Clock:
+        """Of the next sample."""
+        return self._clock.at(self.position)
+
+    @property
+    def floor(self) -> Floor | None:
+        """The noise floor's shape at this tuning; None during start-up."""
+        return self._tuning.floor and self._tuning.floor.floor
+
+    @property
+    def numerology(self) -> Numerology | None:
+        """That of the OFDM which a blind search found in the start-up samples."""
+        return self._tuning.ofdm and self._tuning.ofdm.numerology
 
     @property
     def detectors(self) -> list[str]:
@@ -86,11 +111,16 @@ class Sensor:
     def pfa(self, value: float) -> None:
         self._pfa = check_pfa(value)
 
+    def twin(self) -> "Sensor":
+        """A new sensor with the same settings, which has seen nothing."""
+        config = msgspec.structs.replace(self.config, noise=None)
+        return Sensor(config, reference=self._reference, channels_at=self._channels_at, custom=self._custom)
+
     def process(self, samples: ArrayLike) -> list[Decision | Event]:
         """Take the next complex samples, in a chunk of any size. The array is neither kept nor changed."""
         chunk = _as_samples(samples)
         if self._segment is None:
-            self._segment = Segment(self._tuning, self._clock.at(self.position), self._shared)
+            self._segment = Segment(self._tuning, self.clock, self._shared)
         self.position += len(chunk)
         return self._segment.push(chunk)
 
@@ -114,7 +144,7 @@ class Sensor:
             start = np.array([self.position - unfinished])
             records += unobserved(start, unfinished + lost, self.plan.channels, self._clock, reason)
         self.position += lost
-        time_ns = self._clock.at(self.position).time_ns if time_ns is ... else time_ns
+        time_ns = self.clock.time_ns if time_ns is ... else time_ns
         if rate_hz not in (None, self.config.rate_hz):
             self.config = msgspec.structs.replace(self.config, rate_hz=rate_hz)
             self._tunings.clear()
@@ -129,7 +159,7 @@ class Sensor:
 
     def _tuning_at(self, freq_hz: float | None) -> Tuning:
         if freq_hz not in self._tunings:
-            plan = Plan(self.config, self._channels, freq_hz)
+            plan = Plan(self.config, self._channels_at(freq_hz), freq_hz, self._custom)
             self._tunings[freq_hz] = Tuning(plan, self._reference, self._full_scale)
         self._tunings.move_to_end(freq_hz)
         if len(self._tunings) > MAX_TUNINGS:

@@ -30,8 +30,11 @@ class Tuning:
             self.floor = FixedFloor(Floor.white(from_db(config.noise_db), plan.size), self.level_offset)
         elif reference is not None:
             self.floor = self._from_reference(reference)
+        elif config.noise_uncertainty_db:
+            raise InputError("--noise-uncertainty-db qualifies a reference: add --noise or --noise-db")
         self.ofdm: Found | None = None
-        self.ready = self.floor is not None and not plan.blind
+        # With a reference, ED hears OFDM that never stops, so start-up is only worth it if `cp` was asked for.
+        self.ready = self.floor is not None and not (plan.blind and config.detectors)
         self.steady_listed = False
         self._empirical: EmpiricalNull | None = None
         self._startup: deque[Clean] = deque()
@@ -48,6 +51,8 @@ class Tuning:
         if not self._startup:
             return
         plan, held = self.plan, Clean.join(self._startup)
+        usable = np.cumsum(held.flags & UNUSABLE == 0)
+        held = held.head(GROUP * (1 + int(usable.searchsorted(plan.timing.startup // GROUP))))
         self._startup.clear()
         if self.floor is None and (found := survey(held, plan.size, plan.timing.cell_frames)):
             channel_bins = float((plan.upper - plan.lower).min())

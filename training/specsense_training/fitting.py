@@ -16,6 +16,8 @@ Draw = Callable[[np.random.Generator, int, bool], tuple[Floats, Floats]]  # rows
 Progress = Callable[[str, float], None]  # a stage and the share of it that is done
 _ROWS_AT_ONCE = 20_000
 
+tf.get_logger().setLevel("ERROR")  # it takes one trace for each stage to be a mistake
+
 
 class Stage:
     """Minimises one loss. Every round's examples follow from the seed, so a resumed run ends the same."""

@@ -75,12 +75,17 @@ class _Member:
         self._recipe, self._dataset, self.held_out = recipe, dataset, held_out
         self.front = front_matrix(recipe.input, recipe.network, dataset.width)
         self._model: Any = None
+        self._fixed: tuple[Floats, Floats] | None = None
         self._shift, self._scale = 0.0, 1.0
 
     def _inputs(self, features: Floats) -> Floats:
         return features if self.front is None else features @ self.front
 
     def _draw(self, rng: np.random.Generator, rows: int, validating: bool = False) -> tuple[Floats, Floats]:
+        if (distinct := self._recipe.training.distinct_examples) and not validating:
+            self._fixed = self._fixed or labelled(self._dataset, np.random.default_rng(self._recipe.seed), distinct)
+            chosen = rng.integers(distinct, size=rows)
+            return self._inputs(self._fixed[0][chosen]), self._fixed[1][chosen]
         features, labels = labelled(self.held_out if validating else self._dataset, rng, rows)
         return self._inputs(features), labels
 

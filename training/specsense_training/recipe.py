@@ -28,6 +28,7 @@ class Layout(Settings, frozen=True):
 
 class Schedule(Settings, frozen=True):
     examples: Count = 1_000_000  # at most; every one is fresh
+    distinct_examples: Annotated[int, Meta(ge=0, le=10**6)] = 0  # above 0, a fixed set is used over and over
     pretrain_examples: Annotated[int, Meta(ge=0)] = 0  # for each hidden layer, as a tied autoencoder
     batch: Annotated[int, Meta(ge=2, le=1 << 16)] = 500
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 1e-3  # Adam's first; it decays along a cosine

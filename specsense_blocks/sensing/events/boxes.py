@@ -27,26 +27,42 @@ class Box(NamedTuple):
 
 
 @kernel
-def profile(cells: Floats, axis: int) -> Floats:
-    """The mean along `axis` of the cells that are not wiped; NaN where all are."""
-    sums, counts = np.zeros(cells.shape[1 - axis], np.float32), np.zeros(cells.shape[1 - axis], np.float32)
-    for index in range(len(cells)):
-        row = cells[index]
-        if axis == 0:
-            for n in range(len(row)):
-                sums[n] += row[n]
-                counts[n] += np.float32(row[n] != WIPED)
-        else:
-            total = count = np.float32(0)
-            for n in range(len(row)):
-                total += row[n]
-                count += np.float32(row[n] != WIPED)
-            sums[index], counts[index] = total, count
-    means = np.full(len(sums), np.nan)
+def mean_across(rows: Floats) -> Floats:
+    """Each bin's mean over the cells that are not wiped; NaN where all are."""
+    sums, counts = np.zeros(rows.shape[1], np.float32), np.zeros(rows.shape[1], np.float32)
+    for index in range(len(rows)):
+        row = rows[index]
+        for n in range(len(row)):
+            sums[n] += row[n] - np.float32(WIPED)
+            counts[n] += np.float32(row[n] != np.float32(WIPED))
+    means = np.empty(len(sums))
     for n in range(len(sums)):
-        if counts[n]:
-            means[n] = (sums[n] - (cells.shape[axis] - counts[n])) / counts[n]
+        means[n] = WIPED + sums[n] / counts[n]
     return means
+
+
+@kernel
+def mean_along(rows: Floats, lower: int, upper: int) -> Floats:
+    """The same for each row, over a band."""
+    means = np.empty(len(rows))
+    for index in range(len(rows)):
+        cells, total, count = rows[index][lower:upper], np.float32(0), np.float32(0)
+        for n in range(len(cells)):
+            total += cells[n] - np.float32(WIPED)
+            count += np.float32(cells[n] != np.float32(WIPED))
+        means[index] = WIPED + total / count
+    return means
+
+
+@kernel
+def measure(rows: Floats, box: Box) -> tuple[Floats, Floats, Floats]:
+    """A box's spectrum, its band's level from its start on, and each bin's sum over the rows after it."""
+    across = mean_across(rows[box.first : box.stop])[box.lower : box.upper].copy()
+    after = mean_across(rows[box.stop :])[box.lower : box.upper].copy()
+    for n in range(len(across)):
+        across[n] = box.level if np.isnan(across[n]) else across[n]
+        after[n] = (WIPED if np.isnan(after[n]) else after[n]) * (len(rows) - box.stop)
+    return across, mean_along(rows[box.first :], box.lower, box.upper), after
 
 
 @kernel
@@ -59,7 +75,10 @@ def walk(values: Floats, level: float, depth: float, cells: float, gap: float, d
     """
     level = max(level, 1.02)
     # Where "signal" and "noise" are equally likely, unless the signal is strong enough to be cut higher.
-    threshold = max(level * np.log(level) / (level - 1), level / depth)
+    threshold = level * np.log(level) / (level - 1)
+    if depth == _BAND_DEPTH:  # a fade inside a signal still stands above the noise, and a gap between two does not
+        threshold = min(threshold, 1.15 + 2.5 / np.sqrt(cells))
+    threshold = max(threshold, level / depth)
     variance = 2 * min(level, 2 * threshold) ** 2 / cells
     limit = max(gap, 2.5 * variance / ((threshold - 1) * min(level - threshold, 2 * threshold)))
     reach = 2 + 2 * np.sqrt(variance) / (threshold - 1)
@@ -89,15 +108,20 @@ def gap_frames(across: Floats, longest: float) -> float:
 @kernel
 def _span(values: Floats, begin: int, end: int, level: float, depth: float, cells: float, gap: float) -> tuple[int, int]:
     """The signal around the highest of values[begin:end]."""
-    peak = begin + np.where(np.isnan(values[begin:end]), 0, values[begin:end]).argmax()
+    peak = begin
+    for n in range(begin, end):
+        peak = n if values[n] > values[peak] or np.isnan(values[peak]) else peak
     after = walk(values[peak + 1 :], level, depth, cells, gap, 0.0)[0]
-    return peak - walk(values[:peak][::-1], level, depth, cells, gap, 0.0)[0], peak + 1 + after
+    return peak - walk(values[:peak][::-1].copy(), level, depth, cells, gap, 0.0)[0], peak + 1 + after
 
 
 @kernel
 def _mean(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return np.float64(known.mean()) if len(known) else WIPED
+    total, count = 0.0, 0
+    for value in values:
+        if not np.isnan(value):
+            total, count = total + value, count + 1
+    return total / count if count else WIPED
 
 
 @kernel
@@ -105,15 +129,18 @@ def grow(rows: Floats, seed: Box, frames_per_row: int, longest_gap_frames: float
     """Fit the band and the time in turn."""
     first, stop, lower, upper, level = seed
     for _ in range(3):
-        across = profile(rows[first:stop], 0)
+        before = first, stop
+        across = mean_across(rows[first:stop])
         for _ in range(2):
             cells = (stop - first) * frames_per_row
             lower, upper = _span(across, lower, upper, level, _BAND_DEPTH, cells, 1.5 + 0.05 * (upper - lower))
             level = _mean(across[lower:upper])
-        along = profile(rows[:, lower:upper], 1)
+        along = mean_along(rows, lower, upper)
         gap = max(_LEAST_GAP, gap_frames(across[lower:upper], longest_gap_frames) / frames_per_row)
         first, stop = _span(along, first, stop, level, _TIME_DEPTH, (upper - lower) * frames_per_row, gap)
         level = _mean(along[first:stop])
+        if (first, stop) == before:
+            break
     return Box(first, stop, lower, upper, level)
 
 
@@ -139,7 +166,7 @@ def wipe(rows: Floats, box: Box) -> None:
 
 @kernel
 def _scale_skirts(rows: Floats, lower: int, upper: int) -> None:
-    across = profile(rows, 0)
+    across = mean_across(rows)
     scale = np.ones(len(across), np.float32)
     # Looking ahead steps over the nulls between side lobes.
     ahead = min(max(3, (upper - lower) // 2, 32 // len(rows)), 32)

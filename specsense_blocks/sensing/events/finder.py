@@ -21,6 +21,7 @@ from specsense_blocks.sensing.events.limits import frame_doubt, tile_limits
 from specsense_blocks.sensing.events.track import Track, is_part
 
 MAX_TRACKS = 512  # open at once, and new on one page
+_CLIPPING = int(Flag.CLIPPING)
 _COARSE_PAGES = 8  # in one row of the coarse copy's longest tiles
 
 
@@ -92,10 +93,10 @@ class Finder:
 
     def _follow(self, track: Track) -> None:
         band = self._rows[self._kept :, track.lower : track.upper]
-        along = boxes.profile(band, 1)
+        along = boxes.mean_along(self._rows[self._kept :], track.lower, track.upper)
         length, track.deficit, gave_up = boxes.follow(along, track.sums / track.frames, track.least_level, self.gap_frames, track.deficit)
         if length:
-            track.extend(self.searched + length, band[:length].sum(axis=0, dtype=float), np.nan_to_num(along[:length], nan=1))
+            track.extend(self.searched + length, band[:length].sum(axis=0, dtype=float), np.fmax(along[:length], 1))
             self._note_flags(track)
         if gave_up < 0:
             track.unsure = track.unsure + band[length:].sum(axis=0, dtype=float)
@@ -109,7 +110,10 @@ class Finder:
     def _search(self, rows: Floats, origin: int, heights: list[int], doubt: Doubt) -> None:
         limits = tile_limits(heights, self._widths, self._size, self.budget / self.shapes, doubt)
         per_row, room = heights[0], MAX_TRACKS
-        while room > 0 and len(tiles := strongest_tiles(rows, limits)):
+        wanted = np.zeros((len(limits), len(rows)), bool)
+        for level in range(len(limits)):  # only tiles that reach into the new rows
+            wanted[level, max(0, (len(rows) - self.page_frames // per_row) // STEP**level - 1) : len(rows) // STEP**level - 1] = True
+        while room > 0 and len(tiles := strongest_tiles(rows, limits, wanted)):
             tiles, index = tiles[np.argsort(-tiles[:, 0], kind="stable")], 0
             while room > 0:
                 index, seed = _next_seed(rows, tiles, index, limits)
@@ -118,26 +122,24 @@ class Finder:
                 box = boxes.grow(rows, seed, per_row, self.gap_frames)
                 self._begin(rows, box, origin, per_row)
                 boxes.wipe(rows, box)
-                if rows[seed.first : seed.stop, seed.lower : seed.upper].mean() >= 0.9 * seed.level:
+                if _mean_of(rows, seed) >= 0.9 * seed.level:
                     rows[seed.first : seed.stop, seed.lower : seed.upper] = WIPED
                 room -= 1
             room -= 1
 
     def _begin(self, rows: Floats, box: Box, origin: int, per_row: int) -> None:
-        band = rows[:, box.lower : box.upper]
-        along = boxes.profile(band, 1)
-        first, stop = origin + box.first * per_row, origin + box.stop * per_row
-        across = np.nan_to_num(boxes.profile(band[box.first : box.stop], 0), nan=box.level)
-        envelope = np.nan_to_num(along[box.first : box.stop], nan=1).repeat(per_row)
+        across, along, unsure = boxes.measure(rows, box)
+        first, stop, length = origin + box.first * per_row, origin + box.stop * per_row, box.stop - box.first
+        envelope = np.fmax(along[:length], 1).repeat(per_row)
         track = Track(first, stop, box.lower, box.upper, across * (stop - first), envelope, envelope[-3:], blur=per_row)
         track.least_level = 1 + 0.7 * min(box.level - 1, 2)
         self._note_flags(track)
-        _, deficit, gave_up = boxes.follow(along[box.stop :].repeat(per_row), across, 1.0, self.gap_frames, 0.0)
+        _, deficit, gave_up = boxes.follow(along[length:].repeat(per_row), across, 1.0, self.gap_frames, 0.0)
         gap = boxes.gap_frames(across, self.gap_frames) + 2 * per_row
-        whole = next((other for other in self.open + self._closed if is_part(track, other, gap)), None)
+        whole = next((other for other in self.open + self._closed if other.stop + gap >= first and other.first - gap <= stop and is_part(track, other, gap)), None)
         if whole is None:
             track.deficit = deficit
-            track.unsure = band[box.stop :].sum(axis=0, dtype=float) * per_row
+            track.unsure = unsure * per_row
             (self.open if gave_up < 0 and len(self.open) < MAX_TRACKS else self._closed).append(track)
             return
         whole.absorb(track)
@@ -148,7 +150,7 @@ class Finder:
 
     def _note_flags(self, track: Track) -> None:
         flags = self._flags[max(0, track.first - self.origin) : max(0, track.stop - self.origin)]
-        track.flags |= int(np.bitwise_or.reduce(flags)) & Flag.CLIPPING
+        track.flags |= int(np.bitwise_or.reduce(flags)) & _CLIPPING
 
 
 @kernel
@@ -173,6 +175,17 @@ def _coarsen(rows: Floats, means: Floats) -> None:
 
 
 @kernel
+def _mean_of(rows: Floats, box: Box) -> float:
+    total = 0.0
+    for index in range(box.first, box.stop):
+        cells, part = rows[index, box.lower : box.upper], np.float32(0)
+        for n in range(len(cells)):
+            part += cells[n]
+        total += part
+    return total / ((box.stop - box.first) * (box.upper - box.lower))
+
+
+@kernel
 def _next_seed(rows: Floats, tiles: Floats, index: int, limits: Floats) -> tuple[int, Box]:
     """The first tile from `index` that is still over its limit, and the index after it."""
     for at in range(index, len(tiles)):
@@ -181,7 +194,7 @@ def _next_seed(rows: Floats, tiles: Floats, index: int, limits: Floats) -> tuple
         # Wiping only lowers cells, so a tile whose middle is gone need not be summed.
         if rows[(first + stop) // 2, (lower + upper) // 2] == WIPED and rows[first, lower] == WIPED and at:
             continue
-        mean = np.float64(rows[first:stop, lower:upper].mean())
+        mean = _mean_of(rows, Box(first, stop, lower, upper, 0.0))
         if mean > limits[time_level, level] * 0.999 and mean > 0.5 * tiles[at, 0]:
             return at + 1, Box(first, stop, lower, upper, mean)
     return len(tiles) + 1, Box(0, 0, 0, 0, 0.0)

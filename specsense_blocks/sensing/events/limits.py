@@ -20,6 +20,14 @@ def tile_log_p(mean: Floats, frames: Floats, bins: Floats, doubt: Doubt) -> Floa
     return doubt.widen(gamma_log_sf(dof, dof * mean)[None], dof, frames)[0]
 
 
+def box_log_p(mean: float, frames: int, bins: int, doubt: Doubt) -> float:
+    """The same for one box. Most are so strong that the answer underflows."""
+    spread = 3 / (frames * bins) + max(doubt.level[0], doubt.flutter[0] / frames) + 3 * doubt.shape[0] / bins
+    if mean > 1 and math.log(mean) ** 2 > 1600 * spread:
+        return -math.inf
+    return float(tile_log_p(np.array([mean]), np.array([frames]), np.array([bins]), doubt)[0])
+
+
 def frame_doubt(*doubts: float) -> Doubt:
     """The fields of `Doubt`, rounded up in steps so that limits are seldom worked out again."""
     return Doubt(*(np.array([2 ** (math.ceil(2 * math.log2(value)) / 2) if value else 0.0]) for value in doubts))

@@ -1,5 +1,7 @@
 """Decides which tracks and runs are signals in their own right, and writes their event records."""
 
+import itertools
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -11,11 +13,11 @@ from specsense_blocks.dsp.floor import DYNAMIC_RANGE
 from specsense_blocks.dsp.spectrogram import Frames
 from specsense_blocks.dsp.tracker import Estimate
 from specsense_blocks.sensing.events.finder import Finder
-from specsense_blocks.sensing.events.limits import tile_log_p
+from specsense_blocks.sensing.events.limits import box_log_p
 from specsense_blocks.sensing.events.numerology import Identifier, describe
 from specsense_blocks.sensing.events.runs import Run, RunFinder
 from specsense_blocks.sensing.events.track import Track, is_side_effect
-from specsense_blocks.records import Event, Ofdm, decibels, flag_names
+from specsense_blocks.records import Event, Ofdm, flag_names
 from specsense_blocks.sensing.decisions import Clock, Table
 from specsense_blocks.sensing.tuning import Tuning
 
@@ -91,10 +93,13 @@ class Reporter:
         return events
 
     def _is_side_effect(self, track: Track) -> bool:
+        # Tracks are remembered in the order in which they ended, give or take a page.
+        earliest = track.first - 4 * track.blur
+        lately = itertools.takewhile(lambda other: other.stop + 2 * self._finder.page_frames >= earliest, reversed(self._recent))
         return any(
-            is_side_effect(track, other, self._plan.size, bool(other.flags & Flag.CLIPPING))
-            for other in (*self._finder.open, *self._recent)
-            if other.stop + 4 * track.blur >= track.first and other.first - 4 < track.stop and other is not track
+            is_side_effect(track, other, self._plan.size, clipped=bool(other.flags))
+            for other in (*self._finder.open, *lately)
+            if other.stop >= earliest and other.first - 4 < track.stop and other.level > track.level
         )
 
     def _stands_alone(self, run: Run) -> bool:
@@ -120,7 +125,8 @@ class Reporter:
                     self._spurs.append(Track(0, 1, lower, upper, ratio, np.ones(1), np.ones(1), searched=True))
         for track in self._spurs:
             frames = self._position // self._hop + 2
-            track.sums, track.stop = track.sums * frames / track.frames, frames
+            sums, track.stop = track.sums * frames / track.frames, frames
+            track.set_sums(sums)
         return self._spurs
 
     def _track_event(self, track: Track, ongoing: bool) -> Event:
@@ -128,7 +134,8 @@ class Reporter:
         assert estimate is not None
         floor, excess = estimate.floor, np.maximum(track.sums / track.frames - 1, 0)
         cumulative = np.cumsum(excess) / max(excess.sum(), 1e-30)
-        lower, upper = np.searchsorted(cumulative, [_OUTSIDE, 1 - _OUTSIDE]).clip(0, track.bins - 1) + np.array([0, 1])
+        lower, upper = (min(int(cumulative.searchsorted(share)), track.bins - 1) for share in (_OUTSIDE, 1 - _OUTSIDE))
+        upper += 1
         bins = slice(track.lower + lower, track.lower + upper)
         noise = floor.noise[bins] * np.exp(estimate.levels[-1]) / plan.size
         ratio = track.sums[lower:upper] / track.frames
@@ -143,7 +150,7 @@ class Reporter:
         steady = start < plan.timing.startup / 8 and stop >= min(plan.timing.startup, self._position) and any(
             line.lower < track.upper and line.upper > track.lower for line in floor.steady
         )
-        log_p = tile_log_p(np.array([track.level]), np.array([track.frames]), np.array([track.bins]), finder.doubt)[0]
+        log_p = box_log_p(track.level, track.frames, track.bins, finder.doubt)
         return self._event(
             track,
             ongoing,
@@ -151,7 +158,7 @@ class Reporter:
             tuple(plan.lower_hz + (edge - 0.5) * plan.rate_hz / plan.size for edge in (max(bins.start, 0.5), bins.stop)),
             log_p + np.log(finder.shapes * plan.size / track.bins),
             (float(ratio @ noise), float(noise.sum() / np.exp(self._tuning.level_offset))),
-            track.flags | Flag.STEADY * steady,
+            track.flags | int(Flag.STEADY) * steady,
             track.ofdm,
         )
 
@@ -174,7 +181,7 @@ class Reporter:
     ) -> Event:
         signal.id = signal.id or next(self._ids)
         (start, stop), (power, noise) = samples, powers
-        snr_db, power_dbfs = decibels(np.array([power / noise - 1, power]))
+        snr_db, power_dbfs = (round(10 * math.log10(value), 2) if value > 0 else None for value in (power / noise - 1, power))
         return Event(
             id=signal.id,
             ongoing=ongoing,
@@ -194,4 +201,4 @@ class Reporter:
 
 def _unfilled(edge: Floats, level: float) -> float:
     """How many of a track's outermost frames were empty, for a signal strong enough to tell."""
-    return float(np.sum(1 - np.clip((edge - 1) / level, 0, 1))) if level > 8 else 0.0
+    return float(sum(1 - min(max((value - 1) / level, 0), 1) for value in edge.tolist())) if level > 8 else 0.0

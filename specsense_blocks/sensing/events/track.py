@@ -25,7 +25,7 @@ class Track:
     least_level: float = 1.0  # or a faint track would sink into the noise and follow that for ever
     deficit: float = 0.0
     unsure: Floats | float = 0.0  # sums over the frames since `stop`, which count if the signal goes on
-    flags: int = 0
+    flags: int = 0  # only ever CLIPPING
     id: int | None = None
     reported_at: int = 0
     samples: list[Samples] = field(default_factory=list)
@@ -41,15 +41,18 @@ class Track:
     def bins(self) -> int:
         return self.upper - self.lower
 
-    @property
-    def level(self) -> float:
-        return float(self.sums.mean()) / self.frames
+    def __post_init__(self) -> None:
+        self.set_sums(self.sums)
+
+    def set_sums(self, sums: Floats) -> None:
+        self.sums, self.level = sums, float(sums.sum()) / (self.bins * self.frames)
 
     def extend(self, stop: int, sums: Floats, along: Floats) -> None:
         if len(self.envelope) == self.frames < _KEPT_FRAMES:
             silence = np.ones(stop - self.stop - len(along))
             self.envelope = np.concatenate([self.envelope, silence, along])[:_KEPT_FRAMES]
-        self.stop, self.sums, self.unsure = stop, self.sums + self.unsure + sums, 0.0
+        self.stop, sums, self.unsure = stop, self.sums + self.unsure + sums, 0.0
+        self.set_sums(sums)
         self.ending = np.concatenate([self.ending, along])[-3:]
 
     def absorb(self, other: "Track") -> None:
@@ -59,7 +62,8 @@ class Track:
         for track in (self, other):
             sums[track.lower - lower : track.upper - lower] += track.sums - (track is other) * other.frames
         sums[self.lower - lower : self.upper - lower] -= self.frames
-        self.lower, self.upper, self.sums, self.unsure = lower, upper, np.maximum(sums, 1), 0.0
+        self.lower, self.upper, self.unsure = lower, upper, 0.0
+        self.set_sums(np.maximum(sums, 1))
         self.flags |= other.flags
 
 
@@ -102,6 +106,9 @@ def is_side_effect(weak: Track, strong: Track, size: int, clipped: bool) -> bool
     # A signal across the centre pulls the DC estimate along, which takes a moment to come back.
     on_centre = weak.bins <= 8 and max(weak.lower, strong.lower) <= size // 2 < min(weak.upper, strong.upper)
     if ratio >= 10 and on_centre and abs(weak.first - strong.stop) <= 4 * weak.blur:
+        return True
+    beside = _distance(weak, strong) <= 3 and _overlap(weak, strong) > 0.8 * weak.frames
+    if ratio > 2 and beside and 8 * weak.bins < strong.bins:
         return True
     faint = weak.level < 3 and _overlap(weak, strong) > 0.3 * weak.frames
     if ratio >= 10 and faint and _distance(weak, strong) <= max(3, strong.bins // 2):

@@ -1,0 +1,3 @@
+from specsense_blocks.cli.main import main
+
+main()

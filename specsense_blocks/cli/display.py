@@ -1,0 +1,54 @@
+"""Tables and lines for people. Users' text is always passed as text, never as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from specsense_blocks.records import Event
+from specsense_blocks.units import format_hz, format_seconds
+
+EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Notes")
+
+
+def console(stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return made if made.is_terminal else Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=200)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would act on."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: Iterable[int] = ()) -> Table:
+    made = Table(box=None, pad_edge=False, header_style="bold")
+    for index, title in enumerate(head):
+        made.add_column(title, justify="right" if index in numeric else "left")
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
+    return made
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}%"
+
+
+def bar(share: float | None, width: int = 20) -> Text:
+    return Text("\u2588" * round(width * (share or 0)), "cyan")
+
+
+def event_cells(event: Event, start: str) -> list[str]:
+    notes = list(event.flags)
+    if ofdm := event.ofdm:
+        notes.insert(0, f"OFDM {ofdm.fft_len}/{ofdm.cp_len}, {format_hz(ofdm.subcarrier_spacing_hz, digits=4)} spacing")
+    return [
+        str(event.id),
+        start,
+        format_seconds(event.duration_s, 3),
+        format_hz(round((event.freq_lower_hz + event.freq_upper_hz) / 2, -1), digits=7),
+        format_hz(event.freq_upper_hz - event.freq_lower_hz, digits=3),
+        "" if event.snr_db is None else f"{event.snr_db:.1f} dB",
+        ", ".join(notes),
+    ]

@@ -1,0 +1,277 @@
+"""Every command's signature. Each imports its work only when it runs, so that --help is instant."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from specsense_blocks.cli import options as o
+from specsense_blocks.errors import SpecsenseError
+
+app = typer.Typer(
+    help="Spectrum sensing at the false-alarm probability that you ask for.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("specsense", version("specsense"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")] = False) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    duration: Annotated[str, typer.Option(metavar="8s", help="How long it runs.")] = "8s",
+    snr_db: Annotated[float, typer.Option(help="The signal's SNR.")] = -5.0,
+    publish: o.Publish = None,
+) -> None:
+    """Five detectors beside the truth on a simulated scene, live, and published on ZMQ."""
+    from specsense_blocks.cli.demo import run_demo
+
+    run_demo(duration, snr_db, publish)
+
+
+@app.command()
+def sense(
+    source: o.Source,
+    rate: o.Rate = None,
+    freq: o.Freq = None,
+    format: o.Format = None,
+    pfa: o.Pfa = None,
+    interval: o.Interval = None,
+    detectors: o.Detectors = None,
+    profile: o.Profile = None,
+    ofdm: o.Ofdm = None,
+    channels: o.Channels = None,
+    noise: o.Noise = None,
+    noise_db: o.NoiseDb = None,
+    noise_uncertainty_db: o.NoiseUncertainty = None,
+    hold: o.Hold = None,
+    keep_impulses: o.KeepImpulses = False,
+    false_events: o.FalseEvents = None,
+    device: o.Device = None,
+    decisions: o.Decisions = None,
+    events: o.Events = None,
+    annotate: o.Annotate = None,
+    plot: o.Plot = None,
+    publish: o.Publish = None,
+    wait_subscribers: o.WaitSubscribers = None,
+    pmt: o.Pmt = None,
+    name: o.Name = None,
+    quiet: o.Quiet = False,
+    gain: o.Gain = None,
+    antenna: o.Antenna = None,
+    ppm: o.Ppm = None,
+    settle: o.Settle = None,
+    timeout: o.Timeout = None,
+    duration: o.Duration = None,
+    realtime: o.Realtime = False,
+    loop: o.Loop = False,
+    live: o.Live = False,
+    skip_bytes: o.SkipBytes = None,
+    trust_format: o.TrustFormat = False,
+) -> None:
+    """Say which frequencies are in use, and when."""
+    _sense(locals())
+
+
+@app.command()
+def sweep(
+    source: o.Source,
+    range: Annotated[str, typer.Option(metavar="88M:108M", help="The frequencies to cover.")],
+    step: Annotated[str | None, typer.Option(metavar="100k", help="Channel width, when there is no --channels.")] = None,
+    dwell: Annotated[str | None, typer.Option(metavar="100ms", help="Time on each hop.")] = None,
+    count: Annotated[int, typer.Option(help="Sweeps to make; 0 goes on until Ctrl-C.")] = 1,
+    rate: o.Rate = None,
+    pfa: o.Pfa = None,
+    interval: o.Interval = None,
+    detectors: o.Detectors = None,
+    profile: o.Profile = None,
+    channels: o.Channels = None,
+    noise: o.Noise = None,
+    noise_db: o.NoiseDb = None,
+    false_events: o.FalseEvents = None,
+    decisions: o.Decisions = None,
+    events: o.Events = None,
+    csv: o.Csv = None,
+    plot: o.Plot = None,
+    publish: o.Publish = None,
+    wait_subscribers: o.WaitSubscribers = None,
+    name: o.Name = None,
+    quiet: o.Quiet = False,
+    gain: o.Gain = None,
+    antenna: o.Antenna = None,
+    ppm: o.Ppm = None,
+    settle: o.Settle = None,
+    timeout: o.Timeout = None,
+) -> None:
+    """Hop a radio over a range wider than its rate."""
+    _sense(locals())
+
+
+def _sense(flags: dict[str, Any]) -> None:
+    from specsense_blocks.cli.sense import run_sense
+
+    run_sense(dict(flags))
+
+
+@app.command()
+def daemon(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG.toml")],
+    check: Annotated[bool, typer.Option("--check", help="Only check the configuration.")] = False,
+) -> None:
+    """Sense unattended. SIGHUP retunes to the file's frequency."""
+    from specsense_blocks.cli.daemon import run_daemon
+
+    run_daemon(config, check)
+
+
+@app.command()
+def watch(
+    endpoints: Annotated[list[str] | None, typer.Argument(metavar="ENDPOINT...", help="[default: tcp://127.0.0.1:5555]")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print each record as a line of JSON.")] = False,
+    duration: Annotated[str | None, typer.Option(metavar="10s", help="Stop after this long.")] = None,
+    until_finished: Annotated[bool, typer.Option("--until-finished", help="Stop when every sensor has finished.")] = False,
+) -> None:
+    """Follow one or many sensors."""
+    from specsense_blocks.cli.watch import run_watch
+
+    run_watch(endpoints or ["tcp://127.0.0.1:5555"], json, duration, until_finished)
+
+
+@app.command()
+def simulate(
+    scene: Annotated[str, typer.Argument(help="A name or a TOML file, with overrides: ofdm,snr_db=-5,duration=2s.")],
+    output: Annotated[Path, typer.Argument(help="Where the .sigmf-meta and .sigmf-data go.")],
+    format: o.Format = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace a recording of that name.")] = False,
+) -> None:
+    """Write a scene as SigMF, with its truth as annotations."""
+    from specsense_blocks.cli.simulate import run_simulate
+
+    run_simulate(scene, output, format or "cf32", force)
+
+
+@app.command()
+def train(
+    sources: Annotated[list[str], typer.Argument(metavar="RECIPE | RECORDING...", help="A recipe's name or TOML file, `shipped`, or your own recordings.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The .onnx file, or a folder. [default: NAME.onnx]")] = None,
+    noise: Annotated[str | None, typer.Option(metavar="FILE", help="Your own noise to mix in. [default: the recordings' gaps]")] = None,
+    snr_db: Annotated[str | None, typer.Option(metavar="-15,10", help="The range of SNRs to train at.")] = None,
+    until: Annotated[float | None, typer.Option(metavar="0.5", help="Use only this first share of each recording.")] = None,
+    rate: o.Rate = None,
+    format: o.Format = None,
+    examples: Annotated[int | None, typer.Option(help="How many examples to train on.")] = None,
+    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+) -> None:
+    """Train, export and calibrate a neural detector. Run it again to resume."""
+    from specsense_blocks.cli.research import run_train
+
+    own = {"noise": noise, "snr_db": snr_db and snr_db.split(","), "until": until, "rate": rate, "format": format}
+    run_train(sources, output, own, examples, seed)
+
+
+@app.command()
+def evaluate(
+    subjects: Annotated[list[str] | None, typer.Argument(metavar="EXPERIMENT... | SOURCE", help="Experiments, `all`, or sim:SCENE or annotated SigMF. None lists them.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for CSV files and plots.")] = Path("runs/results"),
+    quick: Annotated[bool, typer.Option("--quick", help="An experiment's small size.")] = False,
+    detectors: o.Detectors = None,
+    profile: o.Profile = None,
+    ofdm: o.Ofdm = None,
+    pfa: o.Pfa = None,
+    interval: o.Interval = None,
+    noise: o.Noise = None,
+    noise_db: o.NoiseDb = None,
+) -> None:
+    """Measure detectors: the papers' experiments, or ROC and miss rates on your own source."""
+    from specsense_blocks.cli.research import run_evaluate
+
+    sensor = {"detectors": detectors, "profile": profile, "ofdm": ofdm, "pfa": pfa, "interval": interval, "noise": noise, "noise_db": noise_db}
+    run_evaluate(subjects or [], output, quick, sensor)
+
+
+@app.command()
+def models(name: Annotated[str | None, typer.Argument(help="A shipped model or an .onnx file: print its card.")] = None) -> None:
+    """List the shipped models."""
+    from specsense_blocks.cli.models import run_models
+
+    run_models(name)
+
+
+@app.command()
+def report(
+    history: Annotated[Path, typer.Argument(help="The daemon's SQLite file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page; the CSV goes beside it.")] = Path("report.html"),
+) -> None:
+    """Turn a history into one HTML file and a CSV of occupancy by channel and hour."""
+    from specsense_blocks.outputs.files import check_destinations
+    from specsense_blocks.outputs.report import write_report
+
+    paths = output, output.with_suffix(".csv")
+    check_destinations(map(str, paths), [history])
+    write_report(history, *paths)
+    print("wrote", *paths)
+
+
+@app.command()
+def doctor() -> None:
+    """Check GNU Radio, drivers, radios, Companion, the models and CUDA."""
+    from specsense_blocks.cli.doctor import run_doctor
+
+    raise typer.Exit(run_doctor())
+
+
+@app.command()
+def install_blocks() -> None:
+    """Put the specsense blocks in GNU Radio Companion's palette."""
+    from specsense_blocks.cli.doctor import register_blocks
+
+    register_blocks()
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of the records."""
+    import json
+
+    from specsense_blocks.records import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+def main() -> None:
+    # The sensor brings its own threads. A BLAS pool beside them would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        sys.exit(app(prog_name="specsense", standalone_mode=False))
+    except typer.TyperException as error:
+        message, status = error.format_message(), error.exit_code
+        if "Usage:" in message:  # no arguments at all
+            print(message)
+            sys.exit(0)
+        message += " Try --help."
+    except SpecsenseError as error:
+        message, status = str(error), error.exit_status
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except MemoryError:
+        message, status = "out of memory: use fewer channels or detectors", 1
+    except OSError as error:
+        message, status = f"{error.filename or 'the system'}: {error.strerror or error}", 1
+    print("specsense:", " ".join(message.split()), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,22 @@
+"""`models`."""
+
+from specsense_blocks.cli import display
+from specsense_blocks.detectors.card import describe_card
+from specsense_blocks.detectors.network import load_model
+from specsense_blocks.detectors.registry import model_path, shipped_models
+from specsense_blocks.errors import unknown_name
+from specsense_blocks.profiles import Profile, profiles
+
+
+def run_models(name: str | None) -> None:
+    shipped = shipped_models()
+    if name:
+        if name not in shipped and not name.endswith(".onnx"):
+            raise unknown_name("model", name, shipped)
+        print(*map(display.printable, describe_card(load_model(model_path(name, Profile()))[1]).splitlines()), sep="\n")
+        return
+    uses = {model: f"{detector} with --profile {family}" for family, p in profiles().items() for detector, model in p.models.items()}
+    rows = ([stem, uses.get(stem, stem), load_model(path)[1].description] for stem, path in shipped.items())
+    console = display.console()
+    console.print(display.table(("Model", "Detector", "What it is"), rows))
+    console.print(f"\nNetworks run on {load_model(next(iter(shipped.values())), 'auto')[0].provider}.")

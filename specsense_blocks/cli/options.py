@@ -1,0 +1,57 @@
+"""The options that several commands share. Values stay text here; `settings.load` reads their units."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+_SOURCE, _SENSING, _OUTPUT = "Source", "Sensing", "Output"
+Text = str | None
+
+Source = Annotated[
+    str,
+    typer.Argument(metavar="SOURCE", help="A recording, -, sim:SCENE, soapy:ARGS, uhd:ARGS, rtl_tcp://HOST:PORT or zmq:ENDPOINT."),
+]
+Rate = Annotated[Text, _option(_SOURCE, "2.4M", "Sample rate, if the source does not say.")]
+Freq = Annotated[Text, _option(_SOURCE, "433.92M", "Centre frequency, if the source does not say.")]
+Format = Annotated[Text, _option(_SOURCE, "cu8", "Sample format: cu8, ci8, ci16, cf32 or any complex SigMF type.")]
+SkipBytes = Annotated[Text, _option(_SOURCE, "N", "Bytes of header before raw samples.")]
+TrustFormat = Annotated[bool, _option(_SOURCE, None, "Read the samples even if they look like another format.", "--trust-format")]
+Gain = Annotated[Text, _option(_SOURCE, "DB", "A radio's gain. [default: 30]")]
+Antenna = Annotated[Text, _option(_SOURCE, "NAME", "A radio's antenna port.")]
+Ppm = Annotated[Text, _option(_SOURCE, "PPM", "A radio's frequency error.")]
+Settle = Annotated[Text, _option(_SOURCE, "100ms", "Time ignored after a retune. [default: 100ms for a radio]")]
+Timeout = Annotated[Text, _option(_SOURCE, "5s", "Silence after which a radio counts as gone.")]
+Duration = Annotated[Text, _option(_SOURCE, "10s", "Stop after this much signal.")]
+Realtime = Annotated[bool, _option(_SOURCE, None, "Play a recording or scene at its own rate, as a live source.", "--realtime")]
+Loop = Annotated[bool, _option(_SOURCE, None, "Repeat a recording or scene.", "--loop")]
+Live = Annotated[bool, _option(_SOURCE, None, "Treat a pipe as a radio: decide promptly, and drop rather than wait.", "--live")]
+
+Pfa = Annotated[Text, _option(_SENSING, "1e-3", "False-alarm probability of each decision.")]
+Interval = Annotated[Text, _option(_SENSING, "1ms", "Time that one decision covers. Longer hears weaker signals.")]
+Detectors = Annotated[Text, _option(_SENSING, "ed,cp", "Any of ed, tf, cp, cm, sae-tf, mlp, signature, or a model's .onnx file.")]
+Profile = Annotated[Text, _option(_SENSING, "wifi", "A signal family: wifi, lte, dvbt-2k, dvbt-8k, dab, ofdm64 or qpsk.")]
+Ofdm = Annotated[Text, _option(_SENSING, "64,16", "FFT and prefix lengths, in place of a profile.")]
+Channels = Annotated[Text, _option(_SENSING, "PLAN", "FIRST:LAST:SPACING, a CSV or TOML file, or wifi, pmr446, fm, airband, uhf-tv, ism.")]
+Noise = Annotated[Text, _option(_SENSING, "FILE", "A noise-only recording. Without a reference, the floor is tracked.")]
+NoiseDb = Annotated[Text, _option(_SENSING, "-42", "A known white-noise power, in dBFS.")]
+NoiseUncertainty = Annotated[Text, _option(_SENSING, "DB", "How far the noise may lie above the reference.")]
+Hold = Annotated[Text, _option(_SENSING, "1s", "Time for which a flat rise is busy before it becomes the floor.")]
+KeepImpulses = Annotated[bool, _option(_SENSING, None, "Do not blank isolated impulses, as for radar.", "--keep-impulses")]
+FalseEvents = Annotated[Text, _option(_SENSING, "1", "False events allowed an hour.")]
+Device = Annotated[Text, _option(_SENSING, "auto|cpu|cuda", "Where networks run.")]
+
+Decisions = Annotated[Text, _option(_OUTPUT, "FILE", "Decisions as JSON Lines; - is standard output.")]
+Events = Annotated[Text, _option(_OUTPUT, "FILE", "Events as JSON Lines; - is standard output.")]
+Annotate = Annotated[Text, _option(_OUTPUT, "OUT.sigmf-meta", "Events as SigMF annotations.")]
+Plot = Annotated[Text, _option(_OUTPUT, "OUT.png", "A spectrogram with the events and occupancy.")]
+Csv = Annotated[Text, _option(_OUTPUT, "FILE", "The spectrum, as rtl_power writes it.")]
+Publish = Annotated[Text, _option(_OUTPUT, "ENDPOINT", "Publish on ZMQ, such as tcp://127.0.0.1:5555.")]
+WaitSubscribers = Annotated[Text, _option(_OUTPUT, "N", "Hold the start until this many have subscribed.")]
+Pmt = Annotated[Text, _option(_OUTPUT, "ENDPOINT", "Publish for GNU Radio's stock ZMQ blocks.")]
+Name = Annotated[Text, _option(_OUTPUT, "NAME", "The sensor's name in messages. [default: the host's]")]
+Quiet = Annotated[bool, _option(_OUTPUT, None, "Print only errors.", "--quiet", "-q")]

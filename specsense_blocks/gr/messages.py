@@ -1,0 +1,68 @@
+"""Records as PMT dictionaries, on a block's message ports and on ZMQ."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pmt
+import zmq
+
+from specsense_blocks.feeding.ends import Output
+from specsense_blocks.outputs.publisher import bind
+from specsense_blocks.records import RECORD_TYPES, Record, parse_time_ns, timestamps
+
+
+def to_pmt(record: Record) -> Any:
+    """PMT keeps every string for ever, so the time goes as `time_ns`, and a status without its problems."""
+    fields = msgspec.to_builtins(record)
+    time = fields.pop("time")
+    fields.pop("problems", None)
+    return pmt.to_pmt(fields | {"topic": record.topic, "time_ns": time and parse_time_ns(time)})
+
+
+def from_pmt(message: Any) -> Record:
+    fields = _to_python(message)
+    time_ns = fields.pop("time_ns")
+    fields["time"] = None if time_ns is None else timestamps(np.array([time_ns]))[0]
+    record: Record = msgspec.convert(fields, RECORD_TYPES[fields.pop("topic")])
+    return record
+
+
+def _to_python(value: Any) -> Any:
+    """pmt.to_python, except that an empty dictionary and None are the same PMT."""
+    fields = pmt.to_python(value)
+    return fields | ({"detectors": fields["detectors"] or {}} if "detectors" in fields else {})
+
+
+class Ports(Output):
+    """Registers `decisions` and `events` on a block, and posts to whichever are connected."""
+
+    def __init__(self, block: Any, names: Sequence[str] = ("decisions", "events")) -> None:
+        self._block, self._ports = block, {name.removesuffix("s"): pmt.intern(name) for name in names}
+        for port in self._ports.values():
+            block.message_port_register_out(port)
+
+    def write(self, records: Sequence[Record]) -> None:
+        for topic, port in self._ports.items():
+            if not pmt.is_null(self._block.message_subscribers(port)):
+                for record in records:
+                    if record.topic == topic:
+                        self._block.message_port_pub(port, to_pmt(record))
+
+
+class PmtPublisher(Output):
+    """One record a message and no topic frame, which is what the stock ZMQ SUB Message Source reads."""
+
+    def __init__(self, endpoint: str) -> None:
+        self._socket = bind(zmq.XPUB, endpoint)
+        self._wanted = False
+
+    def write(self, records: Sequence[Record]) -> None:
+        while self._socket.poll(0):
+            self._wanted = self._socket.recv()[:1] == b"\x01"
+        for record in records if self._wanted else ():
+            self._socket.send(pmt.serialize_str(to_pmt(record)))
+
+    def close(self) -> None:
+        self._socket.context.destroy(linger=200)

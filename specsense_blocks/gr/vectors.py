@@ -1,0 +1,27 @@
+"""What passes between the framer, the detector blocks and fusion: one vector for each interval.
+
+A frame is complex: a header, then a margin, the interval and a margin. A verdict is the header alone,
+with the statistic and the log p-value filled in. Each header field is a float64, the size of one sample.
+"""
+
+import numpy as np
+
+from specsense_blocks.detectors.base import Doubt
+
+# The lengths here also stand in grc/*.block.yml.
+MARGIN = 144  # enough for the MLP's filter and the ANN's previous window
+HEADER = np.dtype(
+    [(name, "f8") for name in ("start", "count", "time_us", "lower_hz", "upper_hz", "power", "noise", "flags")]
+    + [(name, "f8") for name in (*Doubt._fields, "statistic", "log_p")]
+)
+HEADER_SIZE = len(HEADER)
+VERDICT = (np.complex64, HEADER_SIZE)
+
+
+def frame_type(interval: int) -> tuple[type, int]:
+    return np.complex64, HEADER_SIZE + interval + 2 * MARGIN
+
+
+def headers(vectors: np.typing.NDArray[np.complex64]) -> np.typing.NDArray[np.void]:
+    """A writable view of each vector's header."""
+    return vectors[:, :HEADER_SIZE].view(HEADER)[:, 0]

@@ -1,0 +1,1 @@
+"""Sources by name: recordings, simulations and radios."""

@@ -1,0 +1,1 @@
+"""The daemon's read-only web page, metrics and health check."""

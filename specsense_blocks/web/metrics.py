@@ -1,0 +1,42 @@
+"""/metrics, for Prometheus."""
+
+from collections.abc import Iterator
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from specsense_blocks.web.state import LiveState
+
+_GAUGES = {
+    "received_hz": "Samples a second that arrived lately",
+    "observed_share": "Share of the last second's samples that were sensed",
+    "clipping_share": "Share of the last second's intervals that clipped",
+    "noise_dbfs": "Noise power in the first channel",
+}
+_COUNTERS = {"samples": "Samples received", "dropped_samples": "Samples lost", "overflows": "Times that samples were lost"}
+
+
+class _Metrics(Collector):
+    def __init__(self, state: LiveState) -> None:
+        self._state = state
+
+    def collect(self) -> Iterator[Metric]:
+        state, status = self._state, self._state.status
+        yield GaugeMetricFamily("specsense_healthy", "1 if /healthz is ok", not state.faults())
+        yield CounterMetricFamily("specsense_events", "Signals that have ended", state.tally.event_count)
+        for family, fields in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
+            for field, meaning in fields.items():
+                if (value := getattr(status, field, None)) is not None:
+                    yield family(f"specsense_{field}", meaning, value)
+        seconds = CounterMetricFamily("specsense_channel_seconds", "Time in each state", labels=["channel", "lower_hz", "state"])
+        with state.lock:
+            channels = list(state.tally.channels.items())
+        for (name, lower_hz), channel in channels if status else ():
+            for kind in ("busy", "idle", "unknown"):
+                seconds.add_metric([name, f"{lower_hz:.0f}", kind], getattr(channel, kind) / (status.rate_hz if status else 1))
+        yield seconds
+
+
+def render_metrics(state: LiveState) -> bytes:
+    return generate_latest(_Metrics(state))  # type: ignore[arg-type,unused-ignore]

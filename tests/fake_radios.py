@@ -1,0 +1,79 @@
+"""Radios without hardware, for the real client code to talk to."""
+
+import contextlib
+import os
+import select
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import noise
+
+from specsense_blocks.recordings.formats import sample_format
+from specsense_blocks.simulation.propagation import oscillator
+
+CARRIER_HZ = 100.05e6  # both radios hear a carrier here
+
+
+class FakeRtlTcp:
+    """An rtl_tcp server on loopback. After a retune it sends the old band for 50 ms."""
+
+    def __init__(self):
+        self.commands, self.port = [], 0
+        self.drop_every = 0  # blocks
+        self.silent = False
+        self.start()
+        self.url = f"rtl_tcp://127.0.0.1:{self.port}"
+
+    def start(self):
+        self._listener = socket.create_server(("127.0.0.1", self.port))
+        self.port, self._running = self._listener.getsockname()[1], True
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._running = False
+        self._thread.join()
+        self._listener.close()
+
+    def _serve(self):
+        while self._running:
+            if select.select([self._listener], [], [], 0.05)[0]:
+                with self._listener.accept()[0] as client, contextlib.suppress(OSError, struct.error):
+                    client.sendall(b"RTL0" + struct.pack(">II", 5, 29))
+                    self._stream(client)
+
+    def _stream(self, client):
+        settings, heard_hz, changed_at, sent, due = {1: 0, 2: 250_000}, 0, 0, 0, time.monotonic()
+        for number in range(10**6):
+            while select.select([client], [], [], 0)[0]:
+                code, value = struct.unpack(">BI", client.recv(5, socket.MSG_WAITALL))
+                self.commands.append((code, value))
+                settings[code], changed_at = value, sent
+            rate, count = settings[2], settings[2] // 100
+            heard_hz = settings[1] if sent - changed_at >= 0.05 * rate else heard_hz
+            offset = (CARRIER_HZ - heard_hz) / rate
+            block = 0.05 * noise(count, seed=number) + np.float32(0.1 * (abs(offset) < 0.5)) * oscillator(offset % 1, sent, count)
+            sent, due = sent + count, due + 0.01
+            time.sleep(max(0, due - time.monotonic()))
+            if not self._running:
+                return
+            if not self.silent and not (self.drop_every and number % self.drop_every == 0):
+                client.sendall(sample_format("cu8").encode(block))
+
+
+def build_soapy_driver(folder):
+    prefix = Path(sys.prefix)
+    if not shutil.which("g++") or not (prefix / "include" / "SoapySDR").is_dir():
+        pytest.skip("building the SoapySDR test driver needs g++ and SoapySDR's headers")
+    source = Path(__file__).with_name("soapy_test_driver.cpp")
+    flags = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{prefix}/include"]
+    subprocess.run(["g++", *flags, source, f"-L{prefix}/lib", "-lSoapySDR", "-o", folder / "libtestSupport.so"], check=True)
+    return os.environ | {"SOAPY_SDR_PLUGIN_PATH": str(folder)}

@@ -1,0 +1,114 @@
+"""Helpers that many tests share."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zmq
+from scipy import stats
+
+from specsense_blocks import Decision, Event, Sensor
+from specsense_blocks.settings import load
+from specsense_blocks.simulation.scene import Scene
+from specsense_blocks.simulation.waveform import white_noise
+
+ROOT = Path(__file__).parents[1]
+RECORDINGS = Path(os.environ.get("SPECSENSE_RECORDINGS", ROOT.parent / "shared" / "recordings"))
+needs_recordings = pytest.mark.skipif(
+    not (RECORDINGS / "manifest.json").exists(), reason="set SPECSENSE_RECORDINGS to a folder of labelled recordings"
+)
+COMMAND = [sys.executable, "-m", "specsense_blocks"]
+
+
+def noise(*shape, seed=0):
+    return white_noise(np.random.default_rng(seed), *shape)
+
+
+def scene(**table):
+    return load(Scene, table)
+
+
+def run(samples, **options):
+    """The decisions, and the final events."""
+    sensor = Sensor(**{"rate": 1e6} | options)
+    records = sensor.process(samples) + sensor.flush()
+    return [r for r in records if isinstance(r, Decision)], [r for r in records if isinstance(r, Event) and not r.ongoing]
+
+
+def by_truth(decisions, scene):
+    """The decisions that lie wholly in bursts, and those wholly outside."""
+    on = np.zeros(scene.sample_count, bool)
+    for burst in scene.bursts():
+        on[burst.start : burst.stop] = True
+    shares = [on[d.sample_start : d.sample_start + d.sample_count].mean() for d in decisions]
+    return tuple([d for d, share in zip(decisions, shares, strict=True) if share == wanted] for wanted in (1, 0))
+
+
+def busy_share(decisions):
+    assert decisions
+    return np.mean([decision.state == "busy" for decision in decisions])
+
+
+def assert_rate(hits, low, high=None):
+    """That boolean trials have a probability from `low` to `high`, within a 99.9% binomial interval."""
+    hits = np.asarray(hits)
+    assert hits.size
+    least, most = stats.binom.ppf(0.0005, hits.size, low), stats.binom.ppf(0.9995, hits.size, high or low)
+    assert least <= hits.sum() <= most, f"{hits.sum()} of {hits.size}, not {least:.0f} to {most:.0f}"
+
+
+def specsense(*arguments, status=0, **keywords):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text="input" not in keywords, timeout=240, **keywords)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+@contextlib.contextmanager
+def background(*command, **keywords):
+    with subprocess.Popen([*map(str, command)], **keywords) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Subscriber:
+    """Reads a publisher with pyzmq and json alone."""
+
+    def __init__(self):
+        self.endpoint = f"tcp://127.0.0.1:{free_port()}"
+        self.socket = zmq.Context.instance().socket(zmq.SUB)
+        self.socket.connect(self.endpoint)
+        self.socket.subscribe("")
+        self.messages = {"decision": [], "event": [], "status": []}
+
+    def records(self, topic):
+        while self.socket.poll(0):
+            name, body = self.socket.recv_multipart()
+            self.messages[name.decode()].append(json.loads(body))
+        return [record for message in self.messages[topic] for record in message["records"]]

@@ -1,0 +1,1 @@
+"""Experiments as data, and the one engine that runs them."""
