@@ -114,5 +114,7 @@ def decibels(powers: Floats) -> list[float | None]:
     """Rounded to 0.01 dB; None for what is not positive."""
     known = (powers > 0) & np.isfinite(powers)
     levels = np.round(10 * np.log10(np.where(known, powers, 1)), 2)
-    values: list[float | None] = (levels if known.all() else np.where(known, levels.astype(object), None)).tolist()
+    values: list[float | None] = levels.tolist()
+    for index in np.flatnonzero(~known).tolist():
+        values[index] = None
     return values

@@ -60,7 +60,9 @@ class FakeRtlTcp:
             rate, count = settings[2], settings[2] // 100
             heard_hz = settings[1] if sent - changed_at >= 0.05 * rate else heard_hz
             offset = (CARRIER_HZ - heard_hz) / rate
-            block = 0.05 * noise(count, seed=number) + np.float32(0.1 * (abs(offset) < 0.5)) * oscillator(offset % 1, sent, count)
+            block = 0.05 * noise(count, seed=number) + np.float32(0.1 * (abs(offset) < 0.5)) * oscillator(
+                offset % 1, sent, count
+            )
             sent, due = sent + count, due + 0.01
             time.sleep(max(0, due - time.monotonic()))
             if not self._running:
@@ -75,5 +77,7 @@ def build_soapy_driver(folder):
         pytest.skip("building the SoapySDR test driver needs g++ and SoapySDR's headers")
     source = Path(__file__).with_name("soapy_test_driver.cpp")
     flags = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-I{prefix}/include"]
-    subprocess.run(["g++", *flags, source, f"-L{prefix}/lib", "-lSoapySDR", "-o", folder / "libtestSupport.so"], check=True)
+    subprocess.run(
+        ["g++", *flags, source, f"-L{prefix}/lib", "-lSoapySDR", "-o", folder / "libtestSupport.so"], check=True
+    )
     return os.environ | {"SOAPY_SDR_PLUGIN_PATH": str(folder)}

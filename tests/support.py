@@ -39,7 +39,9 @@ def run(samples, **options):
     """The decisions, and the final events."""
     sensor = Sensor(**{"rate": 1e6} | options)
     records = sensor.process(samples) + sensor.flush()
-    return [r for r in records if isinstance(r, Decision)], [r for r in records if isinstance(r, Event) and not r.ongoing]
+    return [r for r in records if isinstance(r, Decision)], [
+        r for r in records if isinstance(r, Event) and not r.ongoing
+    ]
 
 
 def by_truth(decisions, scene):
@@ -65,7 +67,9 @@ def assert_rate(hits, low, high=None):
 
 
 def specsense(*arguments, status=0, **keywords):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text="input" not in keywords, timeout=240, **keywords)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text="input" not in keywords, timeout=240, **keywords
+    )
     assert done.returncode == status, done.stderr
     return done
 

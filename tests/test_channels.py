@@ -10,10 +10,16 @@ EXPECTED = [Channel("Calling", 446.0e6, 446.0125e6), Channel("Kanal Süd", 446.0
     ("name", "text"),
     [
         ("a.csv", "name,freq,width\nCalling,446.00625M,12.5k\nKanal Süd,446018750,12500\n"),
-        ("a.csv", '\ufeffOur channels\r\n\r\n"Name","Frequency (MHz)","Bandwidth [kHz]","Note"\r\nCalling,446.00625,12.5,x\r\n,,,\r\nKanal Süd, 446.01875 ,12.5,\r\n'),
+        (
+            "a.csv",
+            '\ufeffOur channels\r\n\r\n"Name","Frequency (MHz)","Bandwidth [kHz]","Note"\r\nCalling,446.00625,12.5,x\r\n,,,\r\nKanal Süd, 446.01875 ,12.5,\r\n',
+        ),
         ("a.csv", "name;freq_mhz;width_khz\nCalling;446,00625;12,5\nKanal Süd;446,01875;12,5"),
         ("a.tsv", "lower\tupper\tlabel\n446M\t446.0125 MHz\tCalling\n# a note\n446.0125M\t446.025M\tKanal Süd\n"),
-        ("a.toml", 'width = "12.5k"\nchannels = [{name = "Calling", freq = "446.00625M"}, {name = "Kanal Süd", freq_hz = 446018750}]'),
+        (
+            "a.toml",
+            'width = "12.5k"\nchannels = [{name = "Calling", freq = "446.00625M"}, {name = "Kanal Süd", freq_hz = 446018750}]',
+        ),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, text):

@@ -52,7 +52,8 @@ class Scoreboard(Output):
                 self._strip.append(said)
 
     def __rich__(self) -> Group:
-        strip, rows = list(self._strip), []
+        strip = list(self._strip)
+        rows: list[list[str | Text]] = []
         for column, name in enumerate(("truth", *DETECTORS, "fused")):
             marks = Text()
             for said in strip:
@@ -69,7 +70,16 @@ def run_demo(duration: str, snr_db: float, publish: str | None) -> None:
 
     def start(endpoint: str) -> Run:
         sensor = {"detectors": DETECTORS, "pfa": PFA, "interval": "2ms"}
-        job = load(Job, {"source": f"sim:{spec}", "name": "demo", "sensor": sensor, "radio": {"realtime": True}, "outputs": {"publish": endpoint}})
+        job = load(
+            Job,
+            {
+                "source": f"sim:{spec}",
+                "name": "demo",
+                "sensor": sensor,
+                "radio": {"realtime": True},
+                "outputs": {"publish": endpoint},
+            },
+        )
         return Run(Rig(job), extra=[board])
 
     try:
@@ -78,7 +88,10 @@ def run_demo(duration: str, snr_db: float, publish: str | None) -> None:
         if publish:
             raise
         run = start("tcp://127.0.0.1:*")
-    console.print(f"An OFDM signal at {snr_db:g} dB SNR comes and goes, through multipath and with a carrier offset.", soft_wrap=True)
+    console.print(
+        f"An OFDM signal at {snr_db:g} dB SNR comes and goes, through multipath and with a carrier offset.",
+        soft_wrap=True,
+    )
     console.print("\n".join(describe(run.rig)[1:]) + "; follow it with `specsense watch`", soft_wrap=True)
     with Live(board, console=console, refresh_per_second=10):
         run.run()

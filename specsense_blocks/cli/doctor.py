@@ -39,11 +39,17 @@ def _gnu_radio() -> Finding:
     numpy = importlib.metadata.version("numpy")
     if works:
         fits = answer.startswith(("3.10", "v3.10", "3.11"))
-        return Finding("ok", f"{answer}, with NumPy {numpy}") if fits else Finding("fault", f"{answer} is too old", _GET_GNU_RADIO)
+        return (
+            Finding("ok", f"{answer}, with NumPy {numpy}")
+            if fits
+            else Finding("fault", f"{answer} is too old", _GET_GNU_RADIO)
+        )
     if "No module named 'gnuradio'" in answer:
         return Finding("note", "not installed: recordings, scenes and rtl_tcp still work", _GET_GNU_RADIO)
     if "numpy" in answer.lower():
-        return Finding("fault", f"it was built for another NumPy than {numpy}", "run pip install 'numpy<2' in this environment")
+        return Finding(
+            "fault", f"it was built for another NumPy than {numpy}", "run pip install 'numpy<2' in this environment"
+        )
     return Finding("fault", f"it does not load: {answer.splitlines()[-1]}", _GET_GNU_RADIO)
 
 
@@ -51,7 +57,11 @@ def _companion() -> Finding:
     works, answer = _ask("environment.blocks_are_registered()")
     if not works:
         return Finding("note", "it needs GNU Radio")
-    return Finding("ok", "the blocks are in its palette") if answer == "True" else Finding("fault", "our blocks are missing or out of date", "run specsense install-blocks")
+    return (
+        Finding("ok", "the blocks are in its palette")
+        if answer == "True"
+        else Finding("fault", "our blocks are missing or out of date", "run specsense install-blocks")
+    )
 
 
 def _soapy(option: str, marker: str) -> list[str] | None:
@@ -69,12 +79,18 @@ def _drivers() -> Finding:
     drivers = _soapy("--info", "Available factories...")
     if drivers is None:
         return Finding("note", "SoapySDRUtil is not installed, so they cannot be listed", "install soapysdr-tools")
-    return Finding("ok", drivers[0]) if drivers and "No factories" not in drivers[0] else Finding("note", "SoapySDR has none", remedy)
+    return (
+        Finding("ok", drivers[0])
+        if drivers and "No factories" not in drivers[0]
+        else Finding("note", "SoapySDR has none", remedy)
+    )
 
 
 def _radios() -> Finding:
     works, usrps = _ask("*environment.usrps()")
-    found = [f"soapy:driver={driver}" for driver in _soapy("--find", "driver =") or []] + ([f"uhd:{usrps}"] if works and usrps != "answer" and "type=" in usrps else [])
+    found = [f"soapy:driver={driver}" for driver in _soapy("--find", "driver =") or []] + (
+        [f"uhd:{usrps}"] if works and usrps != "answer" and "type=" in usrps else []
+    )
     remedy = "plug one in, install its driver, and check that you may open it (udev rules, the plugdev group)"
     return Finding("ok", ", ".join(found)) if found else Finding("note", "none found on this computer", remedy)
 
@@ -85,7 +101,10 @@ def _models() -> Finding:
     from specsense_blocks.profiles import profiles
 
     shipped, remedy = shipped_models(), "install specsense again"
-    if missing := {"mlp", *(model for profile in profiles().values() for model in profile.models.values())} - shipped.keys():
+    if (
+        missing := {"mlp", *(model for profile in profiles().values() for model in profile.models.values())}
+        - shipped.keys()
+    ):
         return Finding("fault", f"{', '.join(sorted(missing))} missing", remedy)
     try:
         return Finding("ok", f"{len([load_model(path) for path in shipped.values()])} load")
@@ -98,8 +117,12 @@ def _cuda() -> Finding:
 
     if not has_cuda_driver():
         return Finding("note", "no NVIDIA GPU or driver, so networks run on the CPU")
-    remedy = "install specsense with its `cuda` extra, and make sure that onnxruntime is not installed beside onnxruntime-gpu"
-    return Finding("ok", "networks run on the GPU") if cuda_works() else Finding("fault", "there is a GPU, but CUDA does not start", remedy)
+    remedy = "install specsense with its `cuda` extra, and remove any onnxruntime beside onnxruntime-gpu"
+    return (
+        Finding("ok", "networks run on the GPU")
+        if cuda_works()
+        else Finding("fault", "there is a GPU, but CUDA does not start", remedy)
+    )
 
 
 _CHECKS: dict[str, Callable[[], Finding]] = {
@@ -118,7 +141,12 @@ def run_doctor() -> int:
     for name, check in _CHECKS.items():
         level, text, remedy = check()
         style = {"ok": "green", "note": "yellow", "fault": "red"}[level]
-        console.print(Text(f"{level:5}", style), f"{name:9}", display.printable(text) + f"\n{'':16}To mend: {remedy}" * bool(remedy), soft_wrap=True)
+        console.print(
+            Text(f"{level:5}", style),
+            f"{name:9}",
+            display.printable(text) + f"\n{'':16}To mend: {remedy}" * bool(remedy),
+            soft_wrap=True,
+        )
         faults += level == "fault"
     return min(faults, 1)
 

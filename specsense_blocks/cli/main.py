@@ -29,7 +29,11 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _root(version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")] = False) -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     pass
 
 
@@ -93,7 +97,9 @@ def sense(
 def sweep(
     source: o.Source,
     range: Annotated[str, typer.Option(metavar="88M:108M", help="The frequencies to cover.")],
-    step: Annotated[str | None, typer.Option(metavar="100k", help="Channel width, when there is no --channels.")] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="100k", help="Channel width, when there is no --channels.")
+    ] = None,
     dwell: Annotated[str | None, typer.Option(metavar="100ms", help="Time on each hop.")] = None,
     count: Annotated[int, typer.Option(help="Sweeps to make; 0 goes on until Ctrl-C.")] = 1,
     rate: o.Rate = None,
@@ -142,10 +148,14 @@ def daemon(
 
 @app.command()
 def watch(
-    endpoints: Annotated[list[str] | None, typer.Argument(metavar="ENDPOINT...", help="[default: tcp://127.0.0.1:5555]")] = None,
+    endpoints: Annotated[
+        list[str] | None, typer.Argument(metavar="ENDPOINT...", help="[default: tcp://127.0.0.1:5555]")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print each record as a line of JSON.")] = False,
     duration: Annotated[str | None, typer.Option(metavar="10s", help="Stop after this long.")] = None,
-    until_finished: Annotated[bool, typer.Option("--until-finished", help="Stop when every sensor has finished.")] = False,
+    until_finished: Annotated[
+        bool, typer.Option("--until-finished", help="Stop when every sensor has finished.")
+    ] = False,
 ) -> None:
     """Follow one or many sensors."""
     from specsense_blocks.cli.watch import run_watch
@@ -168,11 +178,22 @@ def simulate(
 
 @app.command()
 def train(
-    sources: Annotated[list[str], typer.Argument(metavar="RECIPE | RECORDING...", help="A recipe's name or TOML file, `shipped`, or your own recordings.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The .onnx file, or a folder. [default: NAME.onnx]")] = None,
-    noise: Annotated[str | None, typer.Option(metavar="FILE", help="Your own noise to mix in. [default: the recordings' gaps]")] = None,
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RECIPE | RECORDING...", help="A recipe's name or TOML file, `shipped`, or your own recordings."
+        ),
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The .onnx file, or a folder. [default: NAME.onnx]")
+    ] = None,
+    noise: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your own noise to mix in. [default: the recordings' gaps]")
+    ] = None,
     snr_db: Annotated[str | None, typer.Option(metavar="-15,10", help="The range of SNRs to train at.")] = None,
-    until: Annotated[float | None, typer.Option(metavar="0.5", help="Use only this first share of each recording.")] = None,
+    until: Annotated[
+        float | None, typer.Option(metavar="0.5", help="Use only this first share of each recording.")
+    ] = None,
     rate: o.Rate = None,
     format: o.Format = None,
     examples: Annotated[int | None, typer.Option(help="How many examples to train on.")] = None,
@@ -187,8 +208,16 @@ def train(
 
 @app.command()
 def evaluate(
-    subjects: Annotated[list[str] | None, typer.Argument(metavar="EXPERIMENT... | SOURCE", help="Experiments, `all`, or sim:SCENE or annotated SigMF. None lists them.")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for CSV files and plots.")] = Path("runs/results"),
+    subjects: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="EXPERIMENT... | SOURCE",
+            help="Experiments, `all`, or sim:SCENE or annotated SigMF. None lists them.",
+        ),
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for CSV files and plots.")] = Path(
+        "runs/results"
+    ),
     quick: Annotated[bool, typer.Option("--quick", help="An experiment's small size.")] = False,
     detectors: o.Detectors = None,
     profile: o.Profile = None,
@@ -201,12 +230,22 @@ def evaluate(
     """Measure detectors: the papers' experiments, or ROC and miss rates on your own source."""
     from specsense_blocks.cli.research import run_evaluate
 
-    sensor = {"detectors": detectors, "profile": profile, "ofdm": ofdm, "pfa": pfa, "interval": interval, "noise": noise, "noise_db": noise_db}
+    sensor = {
+        "detectors": detectors,
+        "profile": profile,
+        "ofdm": ofdm,
+        "pfa": pfa,
+        "interval": interval,
+        "noise": noise,
+        "noise_db": noise_db,
+    }
     run_evaluate(subjects or [], output, quick, sensor)
 
 
 @app.command()
-def models(name: Annotated[str | None, typer.Argument(help="A shipped model or an .onnx file: print its card.")] = None) -> None:
+def models(
+    name: Annotated[str | None, typer.Argument(help="A shipped model or an .onnx file: print its card.")] = None,
+) -> None:
     """List the shipped models."""
     from specsense_blocks.cli.models import run_models
 
@@ -216,7 +255,9 @@ def models(name: Annotated[str | None, typer.Argument(help="A shipped model or a
 @app.command()
 def report(
     history: Annotated[Path, typer.Argument(help="The daemon's SQLite file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page; the CSV goes beside it.")] = Path("report.html"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="The page; the CSV goes beside it.")] = Path(
+        "report.html"
+    ),
 ) -> None:
     """Turn a history into one HTML file and a CSV of occupancy by channel and hour."""
     from specsense_blocks.outputs.files import check_destinations

@@ -15,7 +15,11 @@ def run_models(name: str | None) -> None:
             raise unknown_name("model", name, shipped)
         print(*map(display.printable, describe_card(load_model(model_path(name, Profile()))[1]).splitlines()), sep="\n")
         return
-    uses = {model: f"{detector} with --profile {family}" for family, p in profiles().items() for detector, model in p.models.items()}
+    uses = {
+        model: f"{detector} with --profile {family}"
+        for family, p in profiles().items()
+        for detector, model in p.models.items()
+    }
     rows = ([stem, uses.get(stem, stem), load_model(path)[1].description] for stem, path in shipped.items())
     console = display.console()
     console.print(display.table(("Model", "Detector", "What it is"), rows))

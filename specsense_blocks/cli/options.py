@@ -14,34 +14,51 @@ Text = str | None
 
 Source = Annotated[
     str,
-    typer.Argument(metavar="SOURCE", help="A recording, -, sim:SCENE, soapy:ARGS, uhd:ARGS, rtl_tcp://HOST:PORT or zmq:ENDPOINT."),
+    typer.Argument(
+        metavar="SOURCE", help="A recording, -, sim:SCENE, soapy:ARGS, uhd:ARGS, rtl_tcp://HOST:PORT or zmq:ENDPOINT."
+    ),
 ]
 Rate = Annotated[Text, _option(_SOURCE, "2.4M", "Sample rate, if the source does not say.")]
 Freq = Annotated[Text, _option(_SOURCE, "433.92M", "Centre frequency, if the source does not say.")]
 Format = Annotated[Text, _option(_SOURCE, "cu8", "Sample format: cu8, ci8, ci16, cf32 or any complex SigMF type.")]
 SkipBytes = Annotated[Text, _option(_SOURCE, "N", "Bytes of header before raw samples.")]
-TrustFormat = Annotated[bool, _option(_SOURCE, None, "Read the samples even if they look like another format.", "--trust-format")]
+TrustFormat = Annotated[
+    bool, _option(_SOURCE, None, "Read the samples even if they look like another format.", "--trust-format")
+]
 Gain = Annotated[Text, _option(_SOURCE, "DB", "A radio's gain. [default: 30]")]
 Antenna = Annotated[Text, _option(_SOURCE, "NAME", "A radio's antenna port.")]
 Ppm = Annotated[Text, _option(_SOURCE, "PPM", "A radio's frequency error.")]
 Settle = Annotated[Text, _option(_SOURCE, "100ms", "Time ignored after a retune. [default: 100ms for a radio]")]
 Timeout = Annotated[Text, _option(_SOURCE, "5s", "Silence after which a radio counts as gone.")]
 Duration = Annotated[Text, _option(_SOURCE, "10s", "Stop after this much signal.")]
-Realtime = Annotated[bool, _option(_SOURCE, None, "Play a recording or scene at its own rate, as a live source.", "--realtime")]
+Realtime = Annotated[
+    bool, _option(_SOURCE, None, "Play a recording or scene at its own rate, as a live source.", "--realtime")
+]
 Loop = Annotated[bool, _option(_SOURCE, None, "Repeat a recording or scene.", "--loop")]
-Live = Annotated[bool, _option(_SOURCE, None, "Treat a pipe as a radio: decide promptly, and drop rather than wait.", "--live")]
+Live = Annotated[
+    bool, _option(_SOURCE, None, "Treat a pipe as a radio: decide promptly, and drop rather than wait.", "--live")
+]
 
 Pfa = Annotated[Text, _option(_SENSING, "1e-3", "False-alarm probability of each decision.")]
 Interval = Annotated[Text, _option(_SENSING, "1ms", "Time that one decision covers. Longer hears weaker signals.")]
-Detectors = Annotated[Text, _option(_SENSING, "ed,cp", "Any of ed, tf, cp, cm, sae-tf, mlp, signature, or a model's .onnx file.")]
-Profile = Annotated[Text, _option(_SENSING, "wifi", "A signal family: wifi, lte, dvbt-2k, dvbt-8k, dab, ofdm64 or qpsk.")]
+Detectors = Annotated[
+    Text, _option(_SENSING, "ed,cp", "Any of ed, tf, cp, cm, sae-tf, mlp, signature, or a model's .onnx file.")
+]
+Profile = Annotated[
+    Text, _option(_SENSING, "wifi", "A signal family: wifi, lte, dvbt-2k, dvbt-8k, dab, ofdm64 or qpsk.")
+]
 Ofdm = Annotated[Text, _option(_SENSING, "64,16", "FFT and prefix lengths, in place of a profile.")]
-Channels = Annotated[Text, _option(_SENSING, "PLAN", "FIRST:LAST:SPACING, a CSV or TOML file, or wifi, pmr446, fm, airband, uhf-tv, ism.")]
+Channels = Annotated[
+    Text,
+    _option(_SENSING, "PLAN", "FIRST:LAST:SPACING, a CSV or TOML file, or wifi, pmr446, fm, airband, uhf-tv, ism."),
+]
 Noise = Annotated[Text, _option(_SENSING, "FILE", "A noise-only recording. Without a reference, the floor is tracked.")]
 NoiseDb = Annotated[Text, _option(_SENSING, "-42", "A known white-noise power, in dBFS.")]
 NoiseUncertainty = Annotated[Text, _option(_SENSING, "DB", "How far the noise may lie above the reference.")]
 Hold = Annotated[Text, _option(_SENSING, "1s", "Time for which a flat rise is busy before it becomes the floor.")]
-KeepImpulses = Annotated[bool, _option(_SENSING, None, "Do not blank isolated impulses, as for radar.", "--keep-impulses")]
+KeepImpulses = Annotated[
+    bool, _option(_SENSING, None, "Do not blank isolated impulses, as for radar.", "--keep-impulses")
+]
 FalseEvents = Annotated[Text, _option(_SENSING, "1", "False events allowed an hour.")]
 Device = Annotated[Text, _option(_SENSING, "auto|cpu|cuda", "Where networks run.")]
 

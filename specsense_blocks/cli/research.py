@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
+from specsense_training.recipe import Recipe, load_recipe, shipped
 
 from specsense_blocks.cli import display
 from specsense_blocks.config import SensorConfig
@@ -16,12 +17,13 @@ from specsense_blocks.errors import InputError, SpecsenseError
 from specsense_blocks.outputs.files import check_destinations
 from specsense_blocks.sources.opening import open_stream
 from specsense_blocks.sources.options import SourceOptions
-from specsense_training.recipe import Recipe, load_recipe, shipped
 
 
 def _require(*modules: str) -> None:
     if not all(map(importlib.util.find_spec, modules)):
-        raise InputError("this needs the training tools: install specsense with its `train` extra, as in pip install '.[train]'")
+        raise InputError(
+            "this needs the training tools: install specsense with its `train` extra, as in pip install '.[train]'"
+        )
 
 
 def _recipes(sources: list[str], output: Path | None, own: dict[str, Any], changes: dict[str, Any]) -> list[Recipe]:
@@ -29,18 +31,26 @@ def _recipes(sources: list[str], output: Path | None, own: dict[str, Any], chang
     own = {key: value for key, value in own.items() if value is not None}
     if all(name.endswith(".toml") or not (Path(name).suffix or Path(name).exists()) for name in names):
         if own:
-            raise InputError("--noise, --snr-db, --until, --rate and --format go with recordings: put them in the recipe")
+            raise InputError(
+                "--noise, --snr-db, --until, --rate and --format go with recordings: put them in the recipe"
+            )
         return [load_recipe(name, changes) for name in names]
     named = {"name": output.stem} if output and output.suffix == ".onnx" else {}
     return [load_recipe("own-signals", changes | named | {"recordings": {"files": names} | own})]
 
 
-def run_train(sources: list[str], output: Path | None, own: dict[str, Any], examples: int | None, seed: int | None) -> None:
-    changes = ({} if seed is None else {"seed": seed}) | ({} if examples is None else {"training": {"examples": examples}})
+def run_train(
+    sources: list[str], output: Path | None, own: dict[str, Any], examples: int | None, seed: int | None
+) -> None:
+    changes = ({} if seed is None else {"seed": seed}) | (
+        {} if examples is None else {"training": {"examples": examples}}
+    )
     recipes, console = _recipes(sources, output, own, changes), display.console(stderr=True)
     if output and not output.is_dir() and (output.suffix != ".onnx" or len(recipes) > 1):
         raise InputError(f"{output} is neither a folder nor one model's .onnx file: make the folder first")
-    paths = [output if output and not output.is_dir() else (output or Path()) / f"{recipe.name}.onnx" for recipe in recipes]
+    paths = [
+        output if output and not output.is_dir() else (output or Path()) / f"{recipe.name}.onnx" for recipe in recipes
+    ]
     check_destinations(map(str, paths), [])
     _require("tensorflow", "keras", "onnx")
     from specsense_training.pipeline import train
@@ -52,7 +62,7 @@ def run_train(sources: list[str], output: Path | None, own: dict[str, Any], exam
             task = progress.add_task(recipe.name, total=1)
 
             def show(stage: str, share: float, task: Any = task, name: str = recipe.name) -> None:
-                progress.update(task, description=f"{name}: {stage}", completed=share)  # noqa: B023
+                progress.update(task, description=f"{name}: {stage}", completed=share)
                 if not console.is_terminal:
                     console.print(f"{name}: {stage}, {share:.0%}")
 
@@ -60,7 +70,10 @@ def run_train(sources: list[str], output: Path | None, own: dict[str, Any], exam
         shutil.rmtree(checkpoints)
         card = load_model(path)[1]
         path.with_suffix(".card.md").write_text(describe_card(card), "utf-8")
-        print(f"wrote {path}: at a requested Pfa of 0.01, it gave {card.results['pfa']:.4f} and found {card.results['pd']:.1%} of new examples")
+        print(
+            f"wrote {path}: at a requested Pfa of 0.01, it gave {card.results['pfa']:.4f}"
+            f" and found {card.results['pd']:.1%} of new examples"
+        )
 
 
 def run_evaluate(subjects: list[str], folder: Path, quick: bool, sensor: dict[str, Any]) -> None:
@@ -71,7 +84,12 @@ def run_evaluate(subjects: list[str], folder: Path, quick: bool, sensor: dict[st
     if not subjects:
         console.print(display.table(("Experiment", ""), ([name, load_experiment(name).title] for name in known)))
         return
-    if len(subjects) == 1 and subjects[0] not in (*known, "all") and not subjects[0].endswith(".toml") and ("." in subjects[0] or ":" in subjects[0]):
+    if (
+        len(subjects) == 1
+        and subjects[0] not in (*known, "all")
+        and not subjects[0].endswith(".toml")
+        and ("." in subjects[0] or ":" in subjects[0])
+    ):
         from specsense_training.evaluation.on_source import evaluate_source
 
         config = SensorConfig.of(**sensor)
@@ -92,7 +110,12 @@ def run_evaluate(subjects: list[str], folder: Path, quick: bool, sensor: dict[st
         print(f"wrote {folder / experiment.name}.csv and .png")
         if target := experiment.target:
             labels = [curve["label"] for curve in experiment.curves]
-            cells = ([title, *(rates.describe_reach(panel.get(label, []), target) for label in labels)] for title, panel in results.curves(rows).items())
+            cells = (
+                [title, *(rates.describe_reach(panel.get(label, []), target) for label in labels)]
+                for title, panel in results.curves(rows).items()
+            )
             console.print(display.table((f"{experiment.x_label} to detect {target:.0%}", *labels), cells, range(1, 99)))
         if leaks := engine.beats_bound(experiment, rows):
-            raise SpecsenseError(f"{leaks[0].curve} beats its bound at {leaks[0].x:g} in {leaks[0].panel}: something leaks")
+            raise SpecsenseError(
+                f"{leaks[0].curve} beats its bound at {leaks[0].x:g} in {leaks[0].panel}: something leaks"
+            )

@@ -38,7 +38,12 @@ def job_from_flags(flags: dict[str, Any]) -> Job:
     flags["blank_impulses"] = not flags.pop("keep_impulses", False)
     flags["gain_db"] = flags.pop("gain", None)
     table: dict[str, Any] = {key: flags.pop(key, None) for key in ("source", "name")}
-    for name, kind in (("outputs", Outputs), ("radio", SourceOptions), ("sweep", SweepConfig), ("sensor", SensorConfig)):
+    for name, kind in (
+        ("outputs", Outputs),
+        ("radio", SourceOptions),
+        ("sweep", SweepConfig),
+        ("sensor", SensorConfig),
+    ):
         table[name] = {key: flags.pop(key) for key in keys_of(kind) if key in flags} or None
     wanted = (table["outputs"] or {}).keys()
     table["sensor"]["events"] = wanted != {"decisions"}  # the search is only run if someone will see its results
@@ -49,18 +54,20 @@ def job_from_flags(flags: dict[str, Any]) -> Job:
 
 
 def _in_terms_of_flags(message: str) -> str:
-    reason, found, place = message.partition(" - at `")
-    key = place.strip("`").split(".")[-1].split("[")[0].removesuffix("_hz").removesuffix("_s")
-    if not found or "." not in place or "--" in reason:
+    reason, _, place = message.partition(" - at `")
+    if "." not in place or "--" in reason:
         return reason
-    return f"--{key.replace('_', '-').replace('gain-db', 'gain')}: {reason[0].lower()}{reason[1:].replace(', got `str`', '')}"
+    key = (
+        place.strip("`").split(".")[-1].split("[")[0].removesuffix("_hz").removesuffix("_s").replace("gain_db", "gain")
+    )
+    return f"--{key.replace('_', '-')}: {reason.replace(', got `str`', '').lower()}"
 
 
 def run_sense(flags: dict[str, Any]) -> None:
     quiet = flags.pop("quiet")
     job = job_from_flags(flags)
     rig, notes = Rig(job), display.console(stderr=True)
-    for_people = job.outputs == Outputs() or not (job.outputs.decisions or job.outputs.events or job.outputs.publish or job.outputs.csv == "-")
+    for_people = not (job.outputs.decisions or job.outputs.events or job.outputs.publish or job.outputs.csv == "-")
     report, tally = display.console() if for_people else notes, Tally()
     streaming = for_people and rig.about.live and not job.sweep
     extra: list[Output] = [] if quiet else [tally, *([_EventLines(report)] if streaming else [])]
@@ -95,7 +102,10 @@ def describe(rig: Rig) -> list[str]:
     about, sensor, plan = rig.about, rig.sensor, rig.sensor.plan
     config, facts = sensor.config, [format_hz(plan.rate_hz, "S/s")]
     if rig.hops:
-        facts.append(f"{len(rig.hops)} hops from {format_hz(rig.hops[0].lower_hz, digits=6)} to {format_hz(rig.hops[-1].upper_hz, digits=6)}")
+        facts.append(
+            f"{len(rig.hops)} hops from {format_hz(rig.hops[0].lower_hz, digits=6)}"
+            f" to {format_hz(rig.hops[-1].upper_hz, digits=6)}"
+        )
     else:
         facts.append("frequencies are offsets" if about.freq_hz is None else f"at {format_hz(about.freq_hz)}")
         facts += [format_seconds(about.sample_count / plan.rate_hz)] if about.sample_count else []
@@ -122,12 +132,19 @@ class _EventLines(Output):
         for event in records:
             if type(event) is Event and (not event.ongoing or event.duration_s < 2):
                 cells = display.event_cells(event, (event.time or "")[11:23])
-                self._console.print("  ".join([*(cell.rjust(12) for cell in cells[1:-1]), cells[-1], "ongoing" * event.ongoing]), soft_wrap=True)
+                self._console.print(
+                    "  ".join([*(cell.rjust(12) for cell in cells[1:-1]), cells[-1], "ongoing" * event.ongoing]),
+                    soft_wrap=True,
+                )
 
 
 @contextlib.contextmanager
 def _progress(rig: Rig, console: Console, hidden: bool) -> Iterator[Callable[[], None]]:
-    if hidden or not console.is_terminal or "-" in (rig.job.outputs.decisions, rig.job.outputs.events, rig.job.outputs.csv):
+    if (
+        hidden
+        or not console.is_terminal
+        or "-" in (rig.job.outputs.decisions, rig.job.outputs.events, rig.job.outputs.csv)
+    ):
         yield lambda: None
         return
     from rich.progress import Progress
@@ -147,16 +164,28 @@ def _summarise(rig: Rig, tally: Tally, console: Console, tables: bool) -> None:
             console.print(f"and {tally.event_count - _MAX_ROWS} more; --events writes them all")
     if tables and len(channels) > 1:
         shown = [item for item in channels.items() if item[1].busy or len(channels) <= 40][:_MAX_ROWS]
-        rows_ = ([name, format_hz((c.lower_hz + c.upper_hz) / 2), display.percent(c.share), display.bar(c.share)] for (name, _), c in shown)
+        rows_ = (
+            (name, format_hz((c.lower_hz + c.upper_hz) / 2), display.percent(c.share), display.bar(c.share))
+            for (name, _), c in shown
+        )
         console.print("", display.table(("Channel", "Centre", "Busy", ""), rows_, (1, 2)))
         if len(shown) < len(channels):
-            console.print(f"and {len(channels) - len(shown)} more channels" + (", never busy" if len(shown) < _MAX_ROWS else ""))
+            console.print(
+                f"and {len(channels) - len(shown)} more channels" + (", never busy" if len(shown) < _MAX_ROWS else "")
+            )
     busy, idle, unknown = (sum(getattr(c, state) for c in channels.values()) for state in ("busy", "idle", "unknown"))
     facts = [f"{tally.event_count} signal{'s' * (tally.event_count != 1)}"] if rig.sensor.config.events else []
-    facts.append(f"occupancy {display.percent(busy / (busy + idle) if busy + idle else None)} over {tally.decision_count} decisions")
-    facts += [f"{display.percent(unknown / (busy + idle + unknown))} of the time not observed"] if unknown and not rig.hops else []
+    share = busy / (busy + idle) if busy + idle else None
+    facts.append(f"occupancy {display.percent(share)} over {tally.decision_count} decisions")
+    facts += (
+        [f"{display.percent(unknown / (busy + idle + unknown))} of the time not observed"]
+        if unknown and not rig.hops
+        else []
+    )
     facts += [f"{rig.feed.dropped} samples dropped"] if rig.feed.dropped else []
-    facts += [f"OFDM {found.fft_len}/{round(found.cp_len)} heard at start-up"] if (found := rig.sensor.numerology) else []
+    facts += (
+        [f"OFDM {found.fft_len}/{round(found.cp_len)} heard at start-up"] if (found := rig.sensor.numerology) else []
+    )
     console.print("\n" * tables + "; ".join(facts), soft_wrap=True)
     for flag, advice in _ADVICE.items():
         if count := tally.flags[flag]:

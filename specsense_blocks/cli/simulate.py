@@ -20,11 +20,19 @@ def run_simulate(spec: str, output: Path, format_name: str, force: bool) -> None
     if not force and (meta.exists() or data.exists()):
         raise InputError(f"{stem} exists already: choose another name, or use --force")
     if not 0 < scene.sample_count * format.sample_bytes <= MAX_BYTES:
-        raise InputError(f"that scene has {scene.sample_count} samples: give it a duration between one sample and 100 GB")
+        raise InputError(
+            f"that scene has {scene.sample_count} samples: give it a duration between one sample and 100 GB"
+        )
     with data.open("wb") as file:
         file.writelines(map(format.encode, scene.blocks()))
     metadata, centre_hz = new_metadata(format.name, scene.rate_hz, scene.freq_hz, None), scene.freq_hz or 0
-    metadata["global"] |= {"core:recorder": "specsense simulate", "core:description": f"{spec}; noise at {scene.noise_db:g} dBFS"}
-    truth = [annotation(b.start, b.stop - b.start, centre_hz + b.lower_hz, centre_hz + b.upper_hz, b.label) for b in scene.bursts()]
+    metadata["global"] |= {
+        "core:recorder": "specsense simulate",
+        "core:description": f"{spec}; noise at {scene.noise_db:g} dBFS",
+    }
+    truth = [
+        annotation(b.start, b.stop - b.start, centre_hz + b.lower_hz, centre_hz + b.upper_hz, b.label)
+        for b in scene.bursts()
+    ]
     write_metadata(meta, metadata, truth)
     print(f"wrote {meta}: {scene.sample_count} samples, {len(truth)} bursts, noise at {scene.noise_db:g} dBFS")

@@ -62,13 +62,21 @@ class _Board:
     def __rich__(self) -> Table:
         rows = []
         for sensor in list(self.sensors.values()):
-            notes = [sensor.state, *(sensor.status.problems if sensor.status else ()), *([f"{sensor.missed} messages missed"] if sensor.missed else [])]
+            notes = [
+                sensor.state,
+                *(sensor.status.problems if sensor.status else ()),
+                *([f"{sensor.missed} messages missed"] if sensor.missed else []),
+            ]
             channels = list(sensor.tally.channels.items())
-            busiest = sorted(sorted(channels, key=lambda item: -(item[1].share or 0))[:_MAX_CHANNELS], key=lambda item: item[0][1])
+            busiest = sorted(
+                sorted(channels, key=lambda item: -(item[1].share or 0))[:_MAX_CHANNELS], key=lambda item: item[0][1]
+            )
             for index, ((name, _), c) in enumerate(busiest):
                 first = not index
                 centre, now = format_hz((c.lower_hz + c.upper_hz) / 2), c.last.state if c.last else ""
-                rows.append([sensor.name * first, name, centre, now, display.percent(c.share), "; ".join(notes) * first])
+                rows.append(
+                    [sensor.name * first, name, centre, now, display.percent(c.share), "; ".join(notes) * first]
+                )
             rows += [] if busiest else [[sensor.name, "", "", "", "", "; ".join(notes)]]
         return display.table(("Sensor", "Channel", "Centre", "Now", "Busy", "Health"), rows, (2, 4))
 
@@ -90,7 +98,9 @@ def _messages(endpoints: list[str], until: float) -> Iterator[tuple[str, str, _E
             for ready, _ in poller.poll(100):
                 frames = ready.recv_multipart()
                 if len(frames) != 2 or (topic := frames[0].decode(errors="replace")) not in RECORD_TYPES:
-                    raise InputError(f"{names[ready]} is not a specsense publisher: use the endpoint given to --publish")
+                    raise InputError(
+                        f"{names[ready]} is not a specsense publisher: use the endpoint given to --publish"
+                    )
                 yield names[ready], topic, msgspec.json.decode(frames[1], type=_Envelope)
 
 
@@ -102,14 +112,23 @@ def run_watch(endpoints: list[str], as_json: bool, duration: str | None, until_f
             for endpoint, topic, message in _messages(endpoints, until):
                 for record in board.take(endpoint, topic, message):
                     if as_json:
-                        sys.stdout.buffer.write(msgspec.json.encode({"sensor": message.sensor, "topic": topic} | msgspec.to_builtins(record)) + b"\n")
+                        sys.stdout.buffer.write(
+                            msgspec.json.encode(
+                                {"sensor": message.sensor, "topic": topic} | msgspec.to_builtins(record)
+                            )
+                            + b"\n"
+                        )
                     elif type(record) is Event and not record.ongoing:
                         cells = display.event_cells(record, (record.time or "")[11:23])
                         console.print(display.printable("  ".join([message.sensor, *cells[1:]])), soft_wrap=True)
                 sys.stdout.flush()
-                if until_finished and [sensor.state for sensor in board.sensors.values()] == ["finished"] * len(set(endpoints)):
+                if until_finished and [sensor.state for sensor in board.sensors.values()] == ["finished"] * len(
+                    set(endpoints)
+                ):
                     break
         except msgspec.DecodeError as error:
-            raise InputError(f"a publisher sent something that is not a specsense record ({error}): check the endpoints") from None
+            raise InputError(
+                f"a publisher sent something that is not a specsense record ({error}): check the endpoints"
+            ) from None
     if not as_json and not console.is_terminal:
         console.print()

@@ -64,6 +64,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     description: str
     contract: Contract
     null: Null
+    shorter_nulls: tuple[Null, ...] = ()  # of a signature model, for intervals that lack 1, 2, ... of its cues
     seed: int
     recipe: dict[str, Any]
     results: dict[str, float]
@@ -72,16 +73,22 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
 def describe_card(card: Card) -> str:
     """The card as Markdown, without the score table."""
     contract, null = msgspec.to_builtins(card.contract), card.null
+    pfa, pd = card.results.get("pfa"), card.results.get("pd")
     facts = {
-        "Input": ", ".join(f"{key} {value}" for key, value in contract.items() if value and (key != "bands" or contract["profile"])),
+        "Input": ", ".join(
+            f"{key} {value}" for key, value in contract.items() if value and (key != "bands" or contract["profile"])
+        ),
         "Noise-only scores": f"{null.trials:,} trials; p-values below {math.exp(null.log_p[-1]):.1e} are extrapolated",
-        "At a requested Pfa of 0.01": f"{card.results.get('pfa')} false alarms; {card.results.get('pd')} of new examples found",
+        "At a requested Pfa of 0.01": f"{pfa} false alarms; {pd} of new examples found",
         "Largest difference from Keras": f"{card.results.get('export_error')} standard deviations of the score",
         "Seed": card.seed,
         "Format": card.format,
     }
     rows = "".join(f"| {key} | {value} |\n" for key, value in facts.items())
-    recipe = "".join(f"{key}: {msgspec.json.encode(card.recipe.get(key)).decode()}\n" for key in ("network", "training", "data", "recordings"))
+    recipe = "".join(
+        f"{key}: {msgspec.json.encode(card.recipe.get(key)).decode()}\n"
+        for key in ("network", "training", "data", "recordings")
+    )
     return f"# {card.name}\n\n{card.description}.\n\n| | |\n|---|---|\n{rows}\n## Recipe\n\n```\n{recipe}```\n"
 
 

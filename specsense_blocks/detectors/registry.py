@@ -1,8 +1,8 @@
 """Detectors by name. A new detector is one file and one line in `CLASSICAL`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from specsense_blocks.detectors.base import Detector
 from specsense_blocks.detectors.card import Contract
@@ -21,8 +21,7 @@ from specsense_blocks.profiles import Profile, find_profile, profiles
 FALLBACK_NUMEROLOGY = Numerology(64, 16)
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """What a detector is built for."""
 
     interval: int
@@ -89,7 +88,13 @@ def build_detector(name: str, setting: Setting) -> Detector:
             f" {asked[0].fft_len},{round(asked[0].cp_len)}: choose its profile or another model"
         )
     if contract.features == "signature":
-        return SignatureDetector(signature_features(contract, setting.interval, setting.rate_hz), network, card.null)
+        features, nulls = (
+            signature_features(contract, setting.interval, setting.rate_hz),
+            (card.null, *card.shorter_nulls),
+        )
+        if features.missing >= len(nulls):
+            raise InputError(f"{name} was not calibrated for intervals this short: raise --interval")
+        return SignatureDetector(features, network, nulls[features.missing])
     return NeuralDetector(setting.interval, network, contract, card.null)
 
 

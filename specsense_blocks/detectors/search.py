@@ -36,7 +36,9 @@ class TimeFrequencyDetector(WindowDetector):
         self._levels = len(widths), len(slices)
         across = frame // widths - 1
         # The samples in a tile, and the number of such tiles: long, then in between, then full-band.
-        self._dof = np.concatenate([2 * widths * self.windows, 4 * np.outer(heights, widths).ravel(), 2 * _SLICE * slices])
+        self._dof = np.concatenate(
+            [2 * widths * self.windows, 4 * np.outer(heights, widths).ravel(), 2 * _SLICE * slices]
+        )
         lengths = [np.full(len(widths), interval), (2 * frame * heights).repeat(len(widths)), 2 * _SLICE * slices]
         self._duration = np.concatenate(lengths) / interval
         self._tiles = np.concatenate(
@@ -57,7 +59,9 @@ class TimeFrequencyDetector(WindowDetector):
 
     def merge(self, earlier: Array, later: Array) -> Array:
         frame = self.framing.length
-        return np.concatenate([earlier[..., :frame] + later[..., :frame], np.maximum(earlier, later)[..., frame:]], axis=-1)
+        return np.concatenate(
+            [earlier[..., :frame] + later[..., :frame], np.maximum(earlier, later)[..., frame:]], axis=-1
+        )
 
     def judge(self, summaries: Sequence[Array]) -> Verdict:
         return self._best(*self._shapes(summaries[0]))

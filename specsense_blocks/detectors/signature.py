@@ -2,7 +2,7 @@
 
 Its inputs ignore gain, phase, timing and carrier offset: the spectrum's shape, the evidence for each of the
 family's prefixes, and for its preamble. Each is scaled so that its law on noise is the same at every
-interval length and sample rate. One calibration therefore serves them all.
+interval length and sample rate. One calibration therefore serves all that are long enough for the same cues.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,6 @@ from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.tails import table_log_sf
 
 FRAME = 256
-_MEDIAN_EVIDENCE = float(np.log(2))
 
 
 class ShapePool(Pool):
@@ -37,15 +36,14 @@ class ShapePool(Pool):
     def summarise(self, samples: Samples, spans: Spans) -> Array:
         spectra = fft.transform(cut(samples, spans.starts(FRAME), FRAME))
         shares = np.fft.fftshift(_sum_shares(spectra.view(np.float32), spans.size), axes=1)
-        return shares.reshape(len(shares), self._bands, -1).sum(axis=2)
+        banded: Array = shares.reshape(len(shares), self._bands, -1).sum(axis=2)
+        return banded
 
 
 class SignatureFeatures(Pooled):
     """The network's inputs, of shape (intervals, bands + cues)."""
 
-    def __init__(
-        self, interval: int, bands: int, numerologies: Sequence[Numerology], preamble: Samples | None
-    ) -> None:
+    def __init__(self, interval: int, bands: int, numerologies: Sequence[Numerology], preamble: Samples | None) -> None:
         if interval < FRAME:
             raise IntervalTooShort(FRAME, interval)
         self.interval, self._bands = interval, bands
@@ -59,13 +57,14 @@ class SignatureFeatures(Pooled):
                 self._cues.append(None)
         self.pools = [ShapePool(bands), *filter(None, self._cues)]
         self.width = bands + len(self._cues)
+        self.cues, self.missing = len(self._cues), self._cues.count(None)  # those that need a longer interval
 
     def features(self, summaries: Sequence[Array]) -> Floats:
         shares, *cued = summaries
         # A band's power is a Gamma variable, whose cube root is close to normal.
         frames = self.interval // FRAME
         shape = 3 * np.sqrt(frames * FRAME / self._bands) * np.cbrt(shares * self._bands / frames)
-        evidence = np.full((len(shares), len(self._cues)), _MEDIAN_EVIDENCE)
+        evidence = np.zeros((len(shares), len(self._cues)))
         for column, cue in enumerate(self._cues):
             if cue:
                 evidence[:, column] = -cue.judge([cued.pop(0)]).log_p
@@ -74,7 +73,7 @@ class SignatureFeatures(Pooled):
     def on_noise(self, rng: Generator, rows: int) -> Floats:
         """Draw from the features' law on noise, which is far cheaper than drawing the noise."""
         shape = rng.standard_normal((rows, self._bands), np.float32)
-        return _inputs(shape, rng.standard_exponential((rows, len(self._cues))))
+        return _inputs(shape, rng.standard_exponential((rows, self.cues)) * [cue is not None for cue in self._cues])
 
 
 class SignatureDetector(Detector):

@@ -107,15 +107,23 @@ def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None 
     whole = int(lag)
     later = signal[whole:]
     if lag - whole > 0.01:
-        ramp = np.exp(np.arange(len(spectrum), dtype=np.float32) * np.complex64(2j * np.pi * (lag - whole) / len(spectrum)))
-        later = _transform(spectrum * ramp, len(spectrum), inverse=True)[whole : len(signal)] / np.float32(len(spectrum))
+        ramp = np.exp(
+            np.arange(len(spectrum), dtype=np.float32) * np.complex64(2j * np.pi * (lag - whole) / len(spectrum))
+        )
+        later = _transform(spectrum * ramp, len(spectrum), inverse=True)[whole : len(signal)] / np.float32(
+            len(spectrum)
+        )
     cell = max(1, whole // _CELLS)
     products = _products(signal.view(np.float32), later.view(np.float32), cell)
     mean = products.mean()
     cyclic = power(_transform(products - mean, 2 << (len(products) - 1).bit_length()))
     # The products' own variance, at the cycle frequencies that matter.
     near = max(16, min(int(len(cyclic) * 12 * cell / lag), len(cyclic) // 2))
-    variance = float(np.median(np.concatenate([cyclic[1 : near : 1 + near // 512], cyclic[-near :: 1 + near // 512]]))) / np.log(2) + 1e-30
+    variance = (
+        float(np.median(np.concatenate([cyclic[1 : near : 1 + near // 512], cyclic[-near :: 1 + near // 512]])))
+        / np.log(2)
+        + 1e-30
+    )
     period = like.period / cell if like else _best_period(cyclic / np.float32(variance), lag / cell)
     prefix = period - (like.fft_len if like else lag) / cell
     score, pulse = _prefix_score(products, period, prefix, variance / len(products))

@@ -17,6 +17,7 @@ MAX_IMAGE = 0.1  # -20 dB; a stronger "image" is a real-valued signal at the cen
 IMPULSE_POWER = 16.0  # times the power around it; noise gets there once in five million samples
 IMPULSE_SAMPLES = 8  # anything longer is a burst
 
+_LASTING = 16  # groups
 _MEAN_I, _MEAN_Q, _VARIANCE, _SQUARE_I, _SQUARE_Q, _PEAK = range(6)
 _NOT_FINITE, _DEAD, _CLIPPING, _IMPULSE = 1, 2, 4, 8
 
@@ -56,7 +57,7 @@ class Conditioner:
     def __init__(self, full_scale: float | None, blank_impulses: bool) -> None:
         self._clip_level = 0.99 * full_scale if full_scale else np.inf
         self._impulse_power = IMPULSE_POWER if blank_impulses else np.inf
-        self._dc = np.zeros(3)  # I, Q and the weight behind them
+        self._dc = np.zeros(5)  # I, Q, the weight behind them, and their recent errors
         self._moments = np.zeros(3)  # running sums of |x|^2 and of x^2
 
     @property
@@ -107,7 +108,7 @@ def _find_unusable(stats: Floats) -> Array:
     constant = 0
     for group in range(len(stats)):
         variance = stats[group, _VARIANCE]
-        if not variance < 1e24:
+        if not variance + stats[group, _MEAN_I] ** 2 + stats[group, _MEAN_Q] ** 2 < 1e24:
             flags[group] |= _NOT_FINITE
             stats[group] = 0
         rounding = 1e-12 * (stats[group, _MEAN_I] ** 2 + stats[group, _MEAN_Q] ** 2)
@@ -125,24 +126,27 @@ def _follow_dc(stats: Floats, flags: Array, state: Floats) -> Floats:
     """The DC level at each boundary between groups.
 
     A group counts in inverse proportion to its power, so a burst barely moves the level and leaves no tail.
+    An error that persists counts as power too, which holds the level while a carrier sits on the centre.
     """
     edge, keep = CONTEXT // GROUP, 1 - GROUP / DC_MEMORY
     levels = np.empty((len(stats) - 2 * edge + 1, 2), np.float32)
-    dc_i, dc_q, total = state[0], state[1], state[2]
-    fresh = total == 0
+    dc_i, dc_q, total, lasting_i, lasting_q = state[0], state[1], state[2], state[3], state[4]
     # With no history, a rehearsal over the first samples finds where to start.
-    for count in (min(len(levels) - 1, DC_MEMORY // GROUP) if fresh else 0, len(levels) - 1):
-        levels[0, 0], levels[0, 1] = dc_i, dc_q
+    for count in (min(len(levels) - 1, DC_MEMORY // GROUP) if total == 0 else 0, len(levels) - 1):
+        levels[0, 0], levels[0, 1], settled = dc_i, dc_q, total > 0
         for index in range(count):
             group = index + edge
             error_i, error_q = stats[group, _MEAN_I] - dc_i, stats[group, _MEAN_Q] - dc_q
             if stats[group, _VARIANCE] > 0 and not flags[group]:
-                weight = 1 / (stats[group, _VARIANCE] + error_i**2 + error_q**2)
+                lasting_i += (error_i - lasting_i) / _LASTING
+                lasting_q += (error_q - lasting_q) / _LASTING
+                lasting = _LASTING**2 * (lasting_i**2 + lasting_q**2) if settled else 0.0
+                weight = 1 / (stats[group, _VARIANCE] + error_i**2 + error_q**2 + lasting)
                 total = keep * total + weight
                 dc_i += error_i * weight / total
                 dc_q += error_q * weight / total
             levels[index + 1, 0], levels[index + 1, 1] = dc_i, dc_q
-    state[0], state[1], state[2] = dc_i, dc_q, total
+    state[0], state[1], state[2], state[3], state[4] = dc_i, dc_q, total, lasting_i, lasting_q
     return levels
 
 

@@ -29,7 +29,9 @@ def fast_size_below(size: int) -> int:
 def _plan(rows: int, size: int, inverse: bool, thread: int) -> Any:
     # A plan holds its arrays, so each thread has its own. A measured plan would round differently each run.
     arrays = empty(rows, size), empty(rows, size)
-    return pyfftw.FFTW(*arrays, direction="FFTW_BACKWARD" if inverse else "FFTW_FORWARD", flags=["FFTW_ESTIMATE"]), arrays
+    return pyfftw.FFTW(
+        *arrays, direction="FFTW_BACKWARD" if inverse else "FFTW_FORWARD", flags=["FFTW_ESTIMATE"]
+    ), arrays
 
 
 def transform(frames: Samples, inverse: bool = False) -> Samples:

@@ -39,10 +39,12 @@ class Floor:
         for lower, upper, absorbed in steady:
             if absorbed:
                 lines[lower:upper] = True
-                noise[lower:upper] = np.minimum(noise[lower:upper], noise[[max(lower - 1, 0), upper % len(noise)]].mean())
+                noise[lower:upper] = np.minimum(
+                    noise[lower:upper], noise[[max(lower - 1, 0), upper % len(noise)]].mean()
+                )
         lowest = np.quantile(noise, 0.8) / DYNAMIC_RANGE
         divisor = np.maximum(np.where(lines, LINE_MARGIN * density, density), lowest)
         centre = slice(len(noise) // 2 - 1, len(noise) // 2 + 2)
-        if lines[centre].all():
+        if density[centre].max() > 100 * noise[centre].mean():
             divisor[centre] *= DC_MARGIN
         return cls(density, noise, divisor, 1 - density / divisor, frames, steady)

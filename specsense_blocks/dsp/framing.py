@@ -37,7 +37,8 @@ class Spans(NamedTuple):
     def starts(self, hop: float) -> Indices:
         """The start of every window, run after run."""
         number = np.arange(self.size.sum()) + np.repeat(self.first - self.offsets(), self.size)
-        return np.repeat(self.origin, self.size) + (number * hop).astype(np.int64)
+        starts: Indices = np.repeat(self.origin, self.size) + (number * hop).astype(np.int64)
+        return starts
 
     def offsets(self) -> Indices:
         return np.cumsum(self.size) - self.size

@@ -27,7 +27,11 @@ def measure_wander(levels: Floats, ideal: float, samples: int, known: Wander, ce
     `ideal` is their variance on ideal noise. `centred` levels should average zero, and their lag counts too.
     """
     short = samples <= _SHORT_CELL
-    least = np.sqrt(ideal + max(known.variance, known.flutter / samples)) if known.rough and not (short and centred) else 0.0
+    least = (
+        np.sqrt(ideal + max(known.variance, known.flutter / samples))
+        if known.rough and not (short and centred)
+        else 0.0
+    )
     quiet, allowed = find_quiet(levels, np.sqrt(ideal), least)
     if quiet.sum() < 6:
         return quiet, known

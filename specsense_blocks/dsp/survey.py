@@ -18,6 +18,7 @@ _SHORT = 64  # the frame that fits between packets
 _GAP_DEPTH = np.log(6.0)  # short gaps this far under every long stretch are the real floor
 _ROUGH_CELL = 1024  # samples
 _COARSE_NOISE = Wander(0.25**2, rough=True)  # under one bit, the slightest drift changes the power
+_LASTING_DC = 30.0  # times the noise
 _FEWEST_GAPS = 8
 _GAP_SPREAD = 0.25  # of a short frame's log level on noise
 
@@ -46,7 +47,8 @@ def survey(block: Clean, size: int, cell_frames: int) -> Survey | None:
 
 def _powers(block: Clean, size: int) -> Floats:
     frames = Spectrogram(size).push(block)
-    return power(frames.spectra)[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
+    usable: Floats = power(frames.spectra)[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
+    return usable
 
 
 def _under_one_bit(samples: Samples) -> bool:
@@ -72,15 +74,19 @@ def _short_gaps(short: Floats) -> Floats | None:
         return None
     # A packet's first samples barely lift the level across frequency, but they do lift the total.
     totals = short[gaps].sum(axis=1)
-    return short[gaps][totals < 2.5 * np.quantile(totals, 0.3)]
+    quiet: Floats = short[gaps][totals < 2.5 * np.quantile(totals, 0.3)]
+    return quiet
 
 
 def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Survey:
     """Rule out small tiles that are loud, then larger ones among the rest, and at last whole cells."""
     count, size = powers.shape
-    # What is left of DC wanders, and would make its neighbours look loud.
-    relative = powers.copy()
-    relative[:, size // 2 - 1 : size // 2 + 2] = powers[:, size // 2 + 2, None]
+    relative, centre = powers.copy(), slice(size // 2 - 1, size // 2 + 2)
+    at_centre, beside = np.quantile(
+        [powers[:, centre].mean(axis=1), powers[:, 3 * size // 8 :][:, :3].mean(axis=1)], 0.1, axis=1
+    )
+    if at_centre > _LASTING_DC * beside:  # it wanders, and would make its neighbours look loud
+        relative[:, centre] = powers[:, centre.stop, None]
     quiet = np.ones(powers.shape, bool)
     fine = max(2, count // 256)
     swing = _common_swing(_tile_levels(relative, quiet, fine, 8), fine, np.sqrt(wander.variance))
@@ -116,7 +122,8 @@ def _narrowed(quiet: Mask, allowed: Mask) -> Mask:
 def _tile_levels(values: Floats, quiet: Mask, frames: int, bins: int) -> Floats:
     """The log mean of each tile's quiet cells; NaN where most are not."""
     sums, counts = _tile_sums(values, quiet, frames, bins)
-    return np.log(sums / np.where(counts > 0.6 * counts.max(), counts, np.nan))
+    levels: Floats = np.log(sums / np.where(counts > 0.6 * counts.max(), counts, np.nan))
+    return levels
 
 
 @kernel
@@ -154,8 +161,11 @@ def _common_swing(levels: Floats, frames: int, least: float) -> Floats:
     passband = lows > np.quantile(lows, 0.8) - np.log(DYNAMIC_RANGE)
     rows = np.median((levels - lows)[:, passband], axis=1)
     rows[np.isnan(rows)] = np.inf
-    quiet = find_quiet(np.minimum(rows, 100), 1.3 * float(np.sqrt(noise_variance(8 * passband.sum(), frames))), least)[0]
-    return np.exp(np.minimum(rows, rows[quiet].max())).astype(np.float32)
+    quiet = find_quiet(np.minimum(rows, 100), 1.3 * float(np.sqrt(noise_variance(8 * passband.sum(), frames))), least)[
+        0
+    ]
+    swing: Floats = np.exp(np.minimum(rows, rows[quiet].max())).astype(np.float32)
+    return swing
 
 
 def _stretched(coarse: Survey, size: int) -> Survey:

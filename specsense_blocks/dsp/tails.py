@@ -37,7 +37,8 @@ def any_of_log_p(log_p: Floats, tries: ArrayLike) -> Floats:
 
 def table_log_sf(x: Floats, knots: Floats, log_p: Floats, slope: float) -> Floats:
     """Interpolate a measured tail; past its last knot, ln p falls by `slope` for each unit of x."""
-    return np.interp(x, knots, log_p) - slope * np.maximum(x - knots[-1], 0)
+    either: Floats = np.interp(x, knots, log_p) - slope * np.maximum(x - knots[-1], 0)
+    return either
 
 
 def z_score(log_p: Floats) -> Floats:

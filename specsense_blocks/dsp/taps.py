@@ -36,7 +36,9 @@ class Tap:
         self._edge = 0 if bins == size else EDGE_BINS
         offsets = np.arange(-bins // 2 - self._edge, bins // 2 + self._edge)
         self._sources = centres[:, None] + offsets
-        self._passed = (self._sources >= np.maximum(lower, 0)[:, None]) & (self._sources < np.minimum(upper, size)[:, None])
+        self._passed = (self._sources >= np.maximum(lower, 0)[:, None]) & (
+            self._sources < np.minimum(upper, size)[:, None]
+        )
         inside = np.clip((bins / 2 + self._edge - np.abs(offsets + 0.5)) / max(2 * self._edge, 0.5), 0, 1)
         self._response = np.sin(np.pi / 2 * inside) / np.sqrt(bins)
         self._floor: Floor | None = None
@@ -51,12 +53,21 @@ class Tap:
         shaped = pieces.reshape(channels, count, self._bins)
         scales = np.exp(-estimate.levels / 2).astype(np.float32)
         spoilt = (frames.flags & UNUSABLE != 0).astype(np.int64)
-        _select(frames.spectra.view(np.float32), scales, spoilt, self._sources[:, 0].copy(), self._gains, shaped.view(np.float32))
+        _select(
+            frames.spectra.view(np.float32),
+            scales,
+            spoilt,
+            self._sources[:, 0].copy(),
+            self._gains,
+            shaped.view(np.float32),
+        )
         _fill(frames.first, *self._filled, filler(), shaped)
         shaped = fft.transform(pieces, inverse=True).reshape(shaped.shape)
         samples = np.empty((channels, count * hop), np.complex64)
         shifts = self._centres - self._size // 2
-        _overlap_add(shaped.view(np.float32), frames.first, shifts, self._overlap.view(np.float32), samples.view(np.float32))
+        _overlap_add(
+            shaped.view(np.float32), frames.first, shifts, self._overlap.view(np.float32), samples.view(np.float32)
+        )
         return samples[:, hop:] if frames.first == 0 else samples
 
     def _follow(self, floor: Floor) -> None:
@@ -68,7 +79,11 @@ class Tap:
         # Each sample is the sum of two frames, and their filling is independent.
         amounts = self._response * np.sqrt(np.where(self._passed, floor.fill[sources], 1) / 2)
         channel, position = np.nonzero(amounts)
-        self._filled = channel.copy(), (position - self._edge) % self._bins, amounts[channel, position].astype(np.float32)
+        self._filled = (
+            channel.copy(),
+            (position - self._edge) % self._bins,
+            amounts[channel, position].astype(np.float32),
+        )
 
 
 @kernel

@@ -123,7 +123,12 @@ class LiveFeed:
     def _put(self, item: Samples | Break) -> None:
         with self._changed:
             last = self._queue[-1] if self._queue else None
-            if isinstance(item, Break) and isinstance(last, Break) and item == Break(0, lost=item.lost) and last == Break(0, lost=last.lost):
+            if (
+                isinstance(item, Break)
+                and isinstance(last, Break)
+                and item == Break(0, lost=item.lost)
+                and last == Break(0, lost=last.lost)
+            ):
                 self._queue[-1] = last._replace(lost=last.lost + item.lost)
             elif self.error is None:
                 self._queue.append(item)

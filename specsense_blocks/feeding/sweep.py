@@ -55,7 +55,10 @@ def plan_hops(config: SweepConfig, rate_hz: float, channels: list[Channel] | Non
         starts = np.arange(lower_hz, upper_hz - step_hz * 1e-6, step_hz).tolist()
         channels = [Channel(format_hz(at + step_hz / 2, digits=10), at, at + step_hz) for at in starts]
     span_hz = (upper_hz - lower_hz) / count
-    hops = [Hop(round(lower_hz + (n + 0.5) * span_hz), lower_hz + n * span_hz, lower_hz + (n + 1) * span_hz, []) for n in range(count)]
+    hops = [
+        Hop(round(lower_hz + (n + 0.5) * span_hz), lower_hz + n * span_hz, lower_hz + (n + 1) * span_hz, [])
+        for n in range(count)
+    ]
     for channel in channels:
         centre_hz = (channel.lower_hz + channel.upper_hz) / 2
         if lower_hz <= centre_hz <= upper_hz:
@@ -140,6 +143,8 @@ class Sweeper:
         spectrum[centre - 1 : centre + 2] = spectrum[[centre - 2, centre + 2]].mean()
         if (floor := self._feed.sensor.floor) is None:
             return spectrum
-        shape = np.interp(np.arange(SPECTRUM_BINS), np.arange(len(floor.noise)) * SPECTRUM_BINS / len(floor.noise), floor.noise)
+        shape = np.interp(
+            np.arange(SPECTRUM_BINS), np.arange(len(floor.noise)) * SPECTRUM_BINS / len(floor.noise), floor.noise
+        )
         flat: Floats = spectrum / shape * np.median(shape)
         return flat

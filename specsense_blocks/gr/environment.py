@@ -24,13 +24,20 @@ def user_block_folder() -> Path:
     if "GRC_HIER_PATH" in os.environ:
         return Path(os.environ["GRC_HIER_PATH"])
     # From 3.10.11 it is under the XDG state folder.
-    return Path(gr.paths.persistent()) if hasattr(gr, "paths") and hasattr(gr.paths, "persistent") else Path.home() / ".grc_gnuradio"
+    return (
+        Path(gr.paths.persistent())
+        if hasattr(gr, "paths") and hasattr(gr.paths, "persistent")
+        else Path.home() / ".grc_gnuradio"
+    )
 
 
 def blocks_are_registered() -> bool:
     folders = [user_block_folder(), *map(Path, filter(None, os.environ.get("GRC_BLOCKS_PATH", "").split(os.pathsep)))]
     ours = {path.name: path.read_bytes() for path in BLOCKS.glob("*.yml")}
-    return any(all((folder / name).is_file() and (folder / name).read_bytes() == text for name, text in ours.items()) for folder in folders)
+    return any(
+        all((folder / name).is_file() and (folder / name).read_bytes() == text for name, text in ours.items())
+        for folder in folders
+    )
 
 
 def register_blocks() -> Path:
@@ -45,4 +52,8 @@ def usrps() -> list[str]:
     from gnuradio import uhd
 
     # Without a type, the search would broadcast on every network interface.
-    return [str(device.to_string()) for kind in ("b200", "usrp1", "b100") for device in uhd.find_devices(uhd.device_addr_t(f"type={kind}"))]
+    return [
+        str(device.to_string())
+        for kind in ("b200", "usrp1", "b100")
+        for device in uhd.find_devices(uhd.device_addr_t(f"type={kind}"))
+    ]

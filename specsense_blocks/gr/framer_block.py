@@ -44,7 +44,10 @@ class FramerBlock(gr.basic_block):  # type: ignore[misc]
         if framer.interval != interval:
             raise InputError("the framer does not resample: leave the profile to the detector blocks")
         self._queue, self.guard = _Queue(framer), Guard()
-        self._feed, self._tags = Feed(framer.sensor, self._queue, DEFAULT_SETTLE_S), TagReader(About("", rate, config.freq_hz))
+        self._feed, self._tags = (
+            Feed(framer.sensor, self._queue, DEFAULT_SETTLE_S),
+            TagReader(About("", rate, config.freq_hz)),
+        )
         self.set_tag_propagation_policy(gr.TPP_DONT)
 
     def forecast(self, noutput_items: int, ninputs: int) -> list[int]:

@@ -34,9 +34,16 @@ class FusionBlock(gr.sync_block):  # type: ignore[misc]
         changes = np.flatnonzero((np.diff(headers["count"][0]) != 0) | (np.diff(headers["lower_hz"][0]) != 0))
         headers = headers[:, : changes[0] + 1] if len(changes) else headers
         place, first = headers[0], headers[0, 0]
-        columns = (place[field][:, None] for field in ("power", "noise"))
-        integers = place["flags"].astype(np.int64)[:, None], self._names, place["start"].astype(np.int64)
-        table = Table(headers["statistic"][..., None], headers["log_p"][..., None], *columns, *integers, int(first["count"]))
+        table = Table(
+            statistics=headers["statistic"][..., None],
+            log_p=headers["log_p"][..., None],
+            power=place["power"][:, None],
+            noise=place["noise"][:, None],
+            flags=place["flags"].astype(np.int64)[:, None],
+            names=self._names,
+            starts=place["start"].astype(np.int64),
+            interval=int(first["count"]),
+        )
         time_ns = None if np.isnan(first["time_us"]) else 1000 * int(first["time_us"])
         channel = Channel("band", float(first["lower_hz"]), float(first["upper_hz"]))
         decisions = decide(table, [channel], Clock(channel.width_hz, int(first["start"]), time_ns), self._pfa)

@@ -14,25 +14,28 @@ from specsense_blocks.records import RECORD_TYPES, Record, parse_time_ns, timest
 
 
 def to_pmt(record: Record) -> Any:
-    """PMT keeps every string for ever, so the time goes as `time_ns`, and a status without its problems."""
+    """PMT keeps every string for ever, so the time goes as `time_ns`, and a status without its problems.
+
+    Flags are one string, separated by commas: an empty PMT tuple cannot be deserialised.
+    """
     fields = msgspec.to_builtins(record)
     time = fields.pop("time")
     fields.pop("problems", None)
+    if "flags" in fields:
+        fields["flags"] = ",".join(fields["flags"])
     return pmt.to_pmt(fields | {"topic": record.topic, "time_ns": time and parse_time_ns(time)})
 
 
 def from_pmt(message: Any) -> Record:
-    fields = _to_python(message)
+    fields = pmt.to_python(message)
+    if "flags" in fields:
+        fields["flags"] = tuple(filter(None, fields["flags"].split(",")))
+    if "detectors" in fields:  # an empty dictionary and None are the same PMT
+        fields["detectors"] = fields["detectors"] or {}
     time_ns = fields.pop("time_ns")
     fields["time"] = None if time_ns is None else timestamps(np.array([time_ns]))[0]
     record: Record = msgspec.convert(fields, RECORD_TYPES[fields.pop("topic")])
     return record
-
-
-def _to_python(value: Any) -> Any:
-    """pmt.to_python, except that an empty dictionary and None are the same PMT."""
-    fields = pmt.to_python(value)
-    return fields | ({"detectors": fields["detectors"] or {}} if "detectors" in fields else {})
 
 
 class Ports(Output):

@@ -21,7 +21,9 @@ def open_radio(about: About, options: SourceOptions) -> Radio:
     try:
         return _OPENERS[scheme](arguments, about, options)
     except ImportError as error:
-        raise InputError(f"{scheme}: sources need GNU Radio's {scheme} module ({error}): run `specsense doctor`") from None
+        raise InputError(
+            f"{scheme}: sources need GNU Radio's {scheme} module ({error}): run `specsense doctor`"
+        ) from None
     except InputError:
         raise
     except ValueError as error:
@@ -44,7 +46,9 @@ def _select_antenna(name: str | None, known: list[str], select: Callable[[str], 
 def _soapy(arguments: str, about: About, options: SourceOptions) -> Radio:
     from gnuradio import soapy
 
-    source = soapy.source(arguments if "=" in arguments or not arguments else f"driver={arguments}", "fc32", 1, "", "", [""], [""])
+    source = soapy.source(
+        arguments if "=" in arguments or not arguments else f"driver={arguments}", "fc32", 1, "", "", [""], [""]
+    )
     source.set_sample_rate(0, about.rate_hz)
     _select_antenna(options.antenna, source.list_antennas(0), lambda name: source.set_antenna(0, name))
     # Automatic gain would move the noise floor whenever a signal came on.

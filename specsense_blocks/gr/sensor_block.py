@@ -56,7 +56,9 @@ class SensorBlock(gr.sync_block):  # type: ignore[misc]
         on_records: Callable[[Sequence[Record]], None] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__("specsense sensor", in_sig=[np.complex64], out_sig=[np.complex64, np.float32] if streams else None)
+        super().__init__(
+            "specsense sensor", in_sig=[np.complex64], out_sig=[np.complex64, np.float32] if streams else None
+        )
         config = SensorConfig.of(**{key: value for key, value in options.items() if value != ""})
         self.sensor, self.guard = Sensor(config, time_ns=time.time_ns() if config.live else None), Guard()
         self._states, self._outputs = _States(on_records), Fanout()

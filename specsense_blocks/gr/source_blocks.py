@@ -21,14 +21,18 @@ class RecordingSource(StreamSource):
     def __init__(self, path: str, rate: float, format: str = "", loop: bool = False) -> None:
         stream = open_stream(path, SensorConfig.of(format=format or None), SourceOptions(loop=loop))
         if abs((stream.about.rate_hz or rate) / rate - 1) > 1e-3:
-            raise InputError(f"{path} was recorded at {stream.about.rate_hz:g} samples a second: set the sample rate to that")
+            raise InputError(
+                f"{path} was recorded at {stream.about.rate_hz:g} samples a second: set the sample rate to that"
+            )
         super().__init__(stream)
 
 
 class SceneSource(gr.sync_block):  # type: ignore[misc]
     """The second output is the truth: 1 while anything transmits. Changing the signal starts the scene afresh."""
 
-    def __init__(self, scene: str, rate: float, snr_db: float | None = None, offset_hz: float = 0.0, duration_s: float = 1e7) -> None:
+    def __init__(
+        self, scene: str, rate: float, snr_db: float | None = None, offset_hz: float = 0.0, duration_s: float = 1e7
+    ) -> None:
         super().__init__("specsense scene", in_sig=None, out_sig=[np.complex64, np.float32])
         self._scene = msgspec.structs.replace(open_scene(scene), rate_hz=rate, duration_s=duration_s)
         self._wanted, self.guard = (snr_db, offset_hz), Guard()
@@ -47,7 +51,11 @@ class SceneSource(gr.sync_block):  # type: ignore[misc]
         replace = msgspec.structs.replace
         self._playing = snr_db, offset_hz = self._wanted
         emitters = (
-            replace(e, snr_db=e.snr_db if snr_db is None else snr_db, propagation=replace(e.propagation, offset=offset_hz / (e.signal.native_rate_hz or self._scene.rate_hz)))
+            replace(
+                e,
+                snr_db=e.snr_db if snr_db is None else snr_db,
+                propagation=replace(e.propagation, offset=offset_hz / (e.signal.native_rate_hz or self._scene.rate_hz)),
+            )
             for e in self._scene.emitters
         )
         scene = self._scene = replace(self._scene, emitters=tuple(emitters), seed=self._scene.seed + 1)

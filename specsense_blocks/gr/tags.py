@@ -47,5 +47,8 @@ class TagReader:
             freq_hz = float(pmt.to_python(tags["rx_freq"]))
             # A synthesiser lands within a few hertz of what was asked; that is no retune.
             if self.freq_hz is None or abs(freq_hz - self.freq_hz) > 1e-4 * self._rate_hz:
-                self.freq_hz, at = freq_hz, at._replace(freq_hz=freq_hz, reason=Flag.SETTLING if offset else Flag.DROPPED)
+                self.freq_hz, at = (
+                    freq_hz,
+                    at._replace(freq_hz=freq_hz, reason=Flag.SETTLING if offset else Flag.DROPPED),
+                )
         return None if at == unchanged else at

@@ -14,7 +14,7 @@ HEADER = np.dtype(
     [(name, "f8") for name in ("start", "count", "time_us", "lower_hz", "upper_hz", "power", "noise", "flags")]
     + [(name, "f8") for name in (*Doubt._fields, "statistic", "log_p")]
 )
-HEADER_SIZE = len(HEADER)
+HEADER_SIZE = HEADER.itemsize // 8
 VERDICT = (np.complex64, HEADER_SIZE)
 
 

@@ -57,7 +57,9 @@ class Annotator(Output):
         if self._path.suffix != META:
             raise InputError(f"--annotate writes SigMF metadata, so name the file like found{META}")
         if not isinstance(stream, FileStream) or stream.layout.opener:
-            raise InputError("--annotate needs a file of raw samples to point at: use SigMF, WAV or raw, not an archive")
+            raise InputError(
+                "--annotate needs a file of raw samples to point at: use SigMF, WAV or raw, not an archive"
+            )
         layout, about = stream.layout, stream.about
         self._metadata = new_metadata(stream.format.name, about.rate_hz, about.freq_hz, about.time_ns)
         if layout.metadata:
@@ -66,7 +68,11 @@ class Annotator(Output):
             stated["captures"] = stated.get("captures") or self._metadata["captures"]
             if about.freq_hz != layout.freq_hz:  # it was overridden
                 for capture in stated["captures"]:
-                    capture["core:frequency"] = capture.get("core:frequency", layout.freq_hz or 0) + (about.freq_hz or 0) - (layout.freq_hz or 0)
+                    capture["core:frequency"] = (
+                        capture.get("core:frequency", layout.freq_hz or 0)
+                        + (about.freq_hz or 0)
+                        - (layout.freq_hz or 0)
+                    )
             self._metadata = stated
         else:
             self._describe_pieces(stream)
@@ -91,7 +97,9 @@ class Annotator(Output):
         first, captures, at, sample = self._metadata["captures"][0], [], 0, 0
         for offset, size in stream.layout.pieces:
             shared = {key: value for key, value in first.items() if key != "core:datetime" or not sample}
-            captures.append(shared | {"core:sample_start": sample} | ({"core:header_bytes": offset - at} if offset > at else {}))
+            captures.append(
+                shared | {"core:sample_start": sample} | ({"core:header_bytes": offset - at} if offset > at else {})
+            )
             count = size // stream.format.sample_bytes
             at, sample = offset + count * stream.format.sample_bytes, sample + count
         self._metadata["captures"] = captures

@@ -37,7 +37,9 @@ class Captures(Output):
     def see(self, chunk: Samples, place: Place) -> None:
         self._held.append((chunk.copy(), place))
         end = place.clock.sample + len(chunk)
-        while len(self._held) > 1 and end - self._held[1][1].clock.sample > min(max(HELD_S * place.clock.rate_hz, 1 << 21), MAX_HELD):
+        while len(self._held) > 1 and end - self._held[1][1].clock.sample > min(
+            max(HELD_S * place.clock.rate_hz, 1 << 21), MAX_HELD
+        ):
             self._held.popleft()
         self._capture(end)
 
@@ -68,7 +70,9 @@ class Captures(Output):
             part = chunk[max(0, event.sample_start - PADDING - first) : max(0, stop + PADDING - first)]
             if not len(part):
                 continue
-            if parts and (first != parts[-1][1].clock.sample + len(parts[-1][0]) or place.freq_hz != parts[-1][1].freq_hz):
+            if parts and (
+                first != parts[-1][1].clock.sample + len(parts[-1][0]) or place.freq_hz != parts[-1][1].freq_hz
+            ):
                 if first >= stop:
                     break
                 parts = []
@@ -92,7 +96,9 @@ class Captures(Output):
             marked = event_annotation(event, -clock.sample)
             marked["core:sample_count"] += min(marked["core:sample_start"], 0)
             marked["core:sample_start"] = max(marked["core:sample_start"], 0)
-            write_metadata(path.with_suffix(META), new_metadata("cf32_le", clock.rate_hz, freq_hz, clock.time_ns), [marked])
+            write_metadata(
+                path.with_suffix(META), new_metadata("cf32_le", clock.rate_hz, freq_hz, clock.time_ns), [marked]
+            )
             self._saved.append((path, size))
             self._used += size
         except OSError as error:

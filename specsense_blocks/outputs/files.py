@@ -38,7 +38,11 @@ class LineFile:
 
     def __init__(self, name: str, append: bool = False) -> None:
         path = Path(name).expanduser()
-        self._file = io.FileIO(sys.stdout.fileno(), "w", closefd=False) if name == "-" else io.FileIO(path, "a" if append else "w")
+        self._file = (
+            io.FileIO(sys.stdout.fileno(), "w", closefd=False)
+            if name == "-"
+            else io.FileIO(path, "a" if append else "w")
+        )
 
     def write(self, lines: bytes) -> None:
         left = memoryview(lines)

@@ -46,7 +46,9 @@ def connect(path: Path, create: bool = False) -> sqlite3.Connection:
         database = sqlite3.connect(path, check_same_thread=False)
         if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
-        application, version = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
+        application, version = (
+            database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
+        )
     except sqlite3.Error as error:
         raise InputError(f"cannot open the history {path}: {error}; check the path") from None
     if application != _APPLICATION:
@@ -75,7 +77,9 @@ class History(Output):
                 if type(record) is Decision and record.time:
                     key = record.time[:16], record.channel, record.freq_lower_hz, record.freq_upper_hz
                     if key in self._minutes or len(self._minutes) < _MAX_UNSAVED:
-                        self._minutes.setdefault(key, [0, 0, 0])[_STATES[record.state]] += record.sample_count / self._rate_hz
+                        self._minutes.setdefault(key, [0, 0, 0])[_STATES[record.state]] += (
+                            record.sample_count / self._rate_hz
+                        )
                 elif type(record) is Event:
                     self._events.append(record)
                 elif type(record) is Status:
@@ -152,4 +156,6 @@ def read_periods(path: Path, hourly: bool, last_minutes: int = 10**8) -> list[Pe
 def read_events(path: Path, limit: int) -> tuple[int, list[Event]]:
     """How many there are, and the newest."""
     rows = _query(path, "SELECT record FROM events ORDER BY time DESC LIMIT ?", limit)
-    return next(_query(path, "SELECT count(*) FROM events"))[0], [msgspec.json.decode(row[0], type=Event) for row in rows]
+    return next(_query(path, "SELECT count(*) FROM events"))[0], [
+        msgspec.json.decode(row[0], type=Event) for row in rows
+    ]

@@ -48,10 +48,20 @@ class Plot(Output):
             times = np.array([*(row.start for row in run), run[-1].stop]) / samples
             edges = np.linspace(run[0].lower_hz, run[0].upper_hz, BINS + 1) - self._rate_hz / BINS / 2
             levels = np.array([row.levels_db for row in run]).T
-            mesh = main.pcolormesh(times, edges / hertz, levels, vmin=darkest, vmax=max(brightest, darkest + 12), cmap="magma", rasterized=True)
+            mesh = main.pcolormesh(
+                times,
+                edges / hertz,
+                levels,
+                vmin=darkest,
+                vmax=max(brightest, darkest + 12),
+                cmap="magma",
+                rasterized=True,
+            )
         self._draw_events(main, samples, hertz)
         label = f"{'Frequency' if lower_hz + upper_hz else 'Offset'} ({unit})"
-        main.set(xlabel=f"Time ({time_unit})", ylabel=label, ylim=(lower_hz / hertz, upper_hz / hertz), facecolor="0.35")
+        main.set(
+            xlabel=f"Time ({time_unit})", ylabel=label, ylim=(lower_hz / hertz, upper_hz / hertz), facecolor="0.35"
+        )
         main.set_title(f"{self._title}: {self._tally.event_count} signals", loc="left", parse_math=False)
         main.ticklabel_format(useOffset=False)
         self._draw_occupancy(side, hertz)
@@ -64,10 +74,16 @@ class Plot(Output):
             x, y = event.sample_start / samples, event.freq_lower_hz / hertz - pad
             height = (event.freq_upper_hz - event.freq_lower_hz) / hertz + 2 * pad
             colour, style = ("silver", ":") if "steady" in event.flags else ("cyan", "-")
-            axes.add_patch(Rectangle((x, y), event.sample_count / samples, height, fill=False, ec=colour, ls=style, lw=0.9))
+            axes.add_patch(
+                Rectangle((x, y), event.sample_count / samples, height, fill=False, ec=colour, ls=style, lw=0.9)
+            )
             if len(self._tally.events) <= _MAX_LABELS and event.snr_db is not None:
-                text = f"{event.snr_db:.0f} dB" + (f", OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else "")
-                axes.annotate(text, (x, y + height), (1, 2), textcoords="offset points", color=colour, fontsize=8, clip_on=True)
+                text = f"{event.snr_db:.0f} dB" + (
+                    f", OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else ""
+                )
+                axes.annotate(
+                    text, (x, y + height), (1, 2), textcoords="offset points", color=colour, fontsize=8, clip_on=True
+                )
 
     def _draw_occupancy(self, axes: Axes, hertz: float) -> None:
         channels = list(self._tally.channels.values())

@@ -30,8 +30,12 @@ def bind(kind: int, endpoint: str) -> zmq.Socket[bytes]:
         bound.bind(endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:"))
     except zmq.ZMQError as error:
         bound.context.destroy()
-        remedy = "stop what uses it or choose another" if error.errno == zmq.EADDRINUSE else "write it like tcp://127.0.0.1:5555"
-        raise InputError(f"cannot publish on {endpoint}: {zmq.strerror(error.errno).lower()}; {remedy}") from None
+        remedy = (
+            "stop what uses it or choose another"
+            if error.errno == zmq.EADDRINUSE
+            else "write it like tcp://127.0.0.1:5555"
+        )
+        raise InputError(f"cannot publish on {endpoint}: {zmq.strerror(error.errno or 0).lower()}; {remedy}") from None
     return bound
 
 

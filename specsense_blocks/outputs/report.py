@@ -17,7 +17,9 @@ def write_report(history: Path, html_path: Path, csv_path: Path) -> list[Period]
     periods = read_periods(history, hourly=True)
     with csv_path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["hour", "channel", "freq_lower_hz", "freq_upper_hz", "occupancy", "busy_s", "idle_s", "unknown_s"])
+        writer.writerow(
+            ["hour", "channel", "freq_lower_hz", "freq_upper_hz", "occupancy", "busy_s", "idle_s", "unknown_s"]
+        )
         for p in periods:
             share = "" if p.occupancy is None else round(p.occupancy, 6)
             seconds = (round(value, 6) for value in (p.busy_s, p.idle_s, p.unknown_s))
@@ -38,7 +40,8 @@ def _percent(share: float | None) -> str:
 def _table(head: Iterable[str], rows: Iterable[Iterable[str]], kind: str = "") -> str:
     """Cells are HTML."""
     body = "".join(f"<tr>{''.join(row)}</tr>\n" for row in rows)
-    return f'<table class="{kind}"><thead><tr>{"".join(f"<th>{escape(h)}</th>" for h in head)}</tr></thead>\n<tbody>{body}</tbody></table>'
+    titles = "".join(f"<th>{escape(title)}</th>" for title in head)
+    return f'<table class="{kind}"><thead><tr>{titles}</tr></thead>\n<tbody>{body}</tbody></table>'
 
 
 def _cells(*texts: str) -> list[str]:
@@ -53,7 +56,9 @@ def _total(periods: list[Period]) -> Period:
 
 def _heat(periods: list[Period]) -> str:
     share = _total(periods).occupancy if periods else None
-    return "<td></td>" if share is None else f'<td style="background: rgb(0 150 160 / {share:.2f})">{100 * share:.0f}</td>'
+    return (
+        "<td></td>" if share is None else f'<td style="background: rgb(0 150 160 / {share:.2f})">{100 * share:.0f}</td>'
+    )
 
 
 def _page(name: str, periods: list[Period], event_count: int, events: list[Event]) -> str:
@@ -62,7 +67,14 @@ def _page(name: str, periods: list[Period], event_count: int, events: list[Event
         by_channel.setdefault((period.freq_lower_hz, period.channel), []).append(period)
     channels = [hours for _, hours in sorted(by_channel.items())]
     totals = (
-        _cells(t.channel, format_hz(t.freq_lower_hz), format_hz(t.freq_upper_hz), _percent(t.occupancy), format_seconds(t.busy_s + t.idle_s), format_seconds(t.unknown_s))
+        _cells(
+            t.channel,
+            format_hz(t.freq_lower_hz),
+            format_hz(t.freq_upper_hz),
+            _percent(t.occupancy),
+            format_seconds(t.busy_s + t.idle_s),
+            format_seconds(t.unknown_s),
+        )
         for t in map(_total, channels)
     )
     by_hour = (
@@ -70,17 +82,28 @@ def _page(name: str, periods: list[Period], event_count: int, events: list[Event
         for hours in channels
     )
     signals = (
-        _cells(e.time or "", format_seconds(e.duration_s), format_hz((e.freq_lower_hz + e.freq_upper_hz) / 2), format_hz(e.freq_upper_hz - e.freq_lower_hz, digits=3), "" if e.snr_db is None else f"{e.snr_db:.1f} dB")
+        _cells(
+            e.time or "",
+            format_seconds(e.duration_s),
+            format_hz((e.freq_lower_hz + e.freq_upper_hz) / 2),
+            format_hz(e.freq_upper_hz - e.freq_lower_hz, digits=3),
+            "" if e.snr_db is None else f"{e.snr_db:.1f} dB",
+        )
         for e in events
     )
     span = f"{periods[0].start[:13]}h to {periods[-1].start[:13]}h UTC".replace("T", " ", 2) if periods else "empty"
+    sections = {
+        "By channel": _table(["Channel", "From", "To", "Occupancy", "Observed", "Not observed"], totals),
+        "By hour of the day (UTC), in percent": _table(["Channel", *map(str, range(24))], by_hour, "heat"),
+        f"The latest {len(events)} of {event_count} signals": _table(
+            ["Start", "Length", "Centre", "Width", "SNR"], signals
+        ),
+    }
+    body = "".join(f'<section class="wide"><h2>{title}</h2>{table}</section>\n' for title, table in sections.items())
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Occupancy: {escape(name)}</title><style>{_STYLE.read_text("utf-8")}</style>
 <header><h1>Occupancy: {escape(name)}</h1><p>{escape(span)}</p></header>
 <main>
-<section class="wide"><h2>By channel</h2>{_table(["Channel", "From", "To", "Occupancy", "Observed", "Not observed"], totals)}</section>
-<section class="wide"><h2>By hour of the day (UTC), in percent</h2>{_table(["Channel", *map(str, range(24))], by_hour, "heat")}</section>
-<section class="wide"><h2>The latest {len(events)} of {event_count} signals</h2>{_table(["Start", "Length", "Centre", "Width", "SNR"], signals)}</section>
-</main></html>
+{body}</main></html>
 """

@@ -1,5 +1,6 @@
 """A spectrogram of bounded size, for plots and the web page."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,8 +53,15 @@ class Waterfall(Output):
         powers = np.nan_to_num(power(fft.transform(frames)), nan=0, posinf=0)
         numbers = (first + starts) // self._span
         edges = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1)).tolist()
-        for begin, end in zip(edges, edges[1:], strict=False):
-            row = Row(first + int(starts[begin]), first + int(starts[end - 1]) + step, lower_hz, lower_hz + rate_hz, powers[begin:end].sum(axis=0), end - begin)
+        for begin, end in itertools.pairwise(edges):
+            row = Row(
+                first + int(starts[begin]),
+                first + int(starts[end - 1]) + step,
+                lower_hz,
+                lower_hz + rate_hz,
+                powers[begin:end].sum(axis=0),
+                end - begin,
+            )
             self._add(self.rows, row)
         if self._scrolling:
             del self.rows[: -self._limit]

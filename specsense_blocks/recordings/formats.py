@@ -45,7 +45,7 @@ class SampleFormat(NamedTuple):
         """`data` is the bytes of exactly len(out) samples."""
         values = data.view(self.dtype).astype(self.dtype.newbyteorder("="), copy=False)
         # Single precision would round 32-bit values before their zero is taken off.
-        kind = np.float32 if self.dtype.itemsize <= 2 else np.float64
+        kind: Any = np.float32 if self.dtype.itemsize <= 2 else np.float64
         _convert(values, kind(self._zero), kind(self.scale), out.view(np.float32))
 
     def encode(self, samples: Samples) -> bytes:

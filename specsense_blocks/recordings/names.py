@@ -34,7 +34,8 @@ def read_name(stem: str) -> Named:
             rate, freq = (parse_hz(re.sub("[_,]", ".", parts[k])) if k in parts else None for k in ("rate", "freq"))
             time_ns = _utc_ns(parts["date"] + parts["clock"]) if "date" in parts else None
             return Named(rate or None, freq, time_ns, "cf32" if "float" in parts else None)
-    rates, freqs = set(), set()
+    rates: set[float] = set()
+    freqs: set[float] = set()
     for number, unit in _TOKEN.findall(stem.lower()):
         number = number.replace(",", ".")
         if unit[-1].isdigit():  # rtl-wmbus writes 1.6 MS/s as 1M6

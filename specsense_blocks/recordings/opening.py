@@ -18,7 +18,22 @@ from specsense_blocks.stream import About, Stream
 from specsense_blocks.units import format_hz
 
 MAX_REFERENCE_SAMPLES = 1 << 22
-_AUDIO = {".flac", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".au", ".snd", ".ogg", ".oga", ".mp3", ".voc", ".sf", ".wav"}
+_AUDIO = {
+    ".flac",
+    ".w64",
+    ".aif",
+    ".aiff",
+    ".aifc",
+    ".caf",
+    ".au",
+    ".snd",
+    ".ogg",
+    ".oga",
+    ".mp3",
+    ".voc",
+    ".sf",
+    ".wav",
+}
 _PACKED = {".gz", ".xz", ".zst", ".bz2", ".zip", ".7z", ".tar"}
 _WAV_MAGIC = (b"RIFF", b"RF64", b"BW64")
 
@@ -67,7 +82,9 @@ def _layout(path: Path, given: Named, skip_bytes: int) -> Layout | None:
     if not magic:
         raise InputError(f"{path} is empty: record it again")
     if suffix == sigmf_files.DATA and not given.format:
-        raise InputError(f"{path} is data without its metadata: put {meta_path.name} beside it, or give --format and --rate")
+        raise InputError(
+            f"{path} is data without its metadata: put {meta_path.name} beside it, or give --format and --rate"
+        )
     if not skip_bytes:
         if name.endswith(sigmf_files.ARCHIVES):
             return sigmf_files.archive_layout(path, given.rate_hz, given.format)
@@ -91,7 +108,7 @@ def _open_file(path: Path, given: Named, skip_bytes: int, trust_format: bool, fa
         from specsense_blocks.recordings.audio import AudioStream
 
         stream = AudioStream(path)
-        stated, origin = Named(stream.about.rate_hz, layout and layout.freq_hz), "its header"
+        stated, origin = Named(stream.about.rate_hz, layout.freq_hz if layout else None), "its header"
     else:
         stream = _open_layout(path, layout, given.format, named.format, fallback.format, trust_format)
         stated, origin = Named(layout.rate_hz, layout.freq_hz, layout.time_ns), layout.origin
@@ -101,7 +118,10 @@ def _open_file(path: Path, given: Named, skip_bytes: int, trust_format: bool, fa
     # A retuned recording keeps its steps when its first frequency is overridden.
     if given.freq_hz is not None:
         shift = given.freq_hz - (stated.freq_hz or 0)
-        moved = [at._replace(freq_hz=at.freq_hz + shift if isinstance(at.freq_hz, float) else given.freq_hz) for at in stream.breaks]
+        moved = [
+            at._replace(freq_hz=at.freq_hz + shift if isinstance(at.freq_hz, float) else given.freq_hz)
+            for at in stream.breaks
+        ]
         stream.breaks = type(stream.breaks)(moved)
     return stream
 
@@ -110,7 +130,12 @@ def _open_layout(
     path: Path, layout: Layout, given: str | None, named: str | None, fallback: str | None, trust_format: bool
 ) -> FileStream:
     by_suffix = path.suffix[1:] if is_format(path.suffix[1:]) else None
-    choices = {"the option": given, layout.origin: layout.format, "its name": by_suffix or named, "the source": fallback}
+    choices = {
+        "the option": given,
+        layout.origin: layout.format,
+        "its name": by_suffix or named,
+        "the source": fallback,
+    }
     origin, choice = next(((origin, choice) for origin, choice in choices.items() if choice), ("", None))
     if choice is None:
         raise _no_format(path, layout.probe())
@@ -144,7 +169,9 @@ def _settle(about: About, sources: dict[str, Named]) -> None:
 def _open_pipe(path: Path, given: Named, skip_bytes: int, trust_format: bool) -> Stream:
     name = "standard input" if str(path) == "-" else str(path)
     if given.format is None or given.rate_hz is None:
-        raise InputError(f"{name} does not say what it carries: give --format and --rate, such as --format cu8 --rate 2.4M")
+        raise InputError(
+            f"{name} does not say what it carries: give --format and --rate, such as --format cu8 --rate 2.4M"
+        )
     format = sample_format(given.format)
     pipe = io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == "-" else io.FileIO(path)
     if pipe.isatty():

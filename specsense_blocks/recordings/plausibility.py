@@ -29,7 +29,9 @@ def check_format(pieces: Sequence[bytes], stated: SampleFormat, name: str) -> No
     bits, likely = _bits_per_byte(pieces, stated), likely_format(pieces)
     if likely and _bits_per_byte(pieces, sample_format(likely)) < bits - _MARGIN_BITS:
         likely = likely.removesuffix("_le")
-        raise InputError(f"{name} does not look like {stated.name} but like {likely}: use --format {likely}, or --trust-format")
+        raise InputError(
+            f"{name} does not look like {stated.name} but like {likely}: use --format {likely}, or --trust-format"
+        )
     if bits > _IMPOSSIBLE_BITS and np.isfinite(bits):
         raise InputError(f"{name} does not hold {stated.name} samples: check --format, or use --trust-format")
 
@@ -47,6 +49,9 @@ def _bits_per_byte(pieces: Sequence[bytes], format: SampleFormat) -> float:
             spread = np.sqrt(pairs.var(axis=0).mean())
             if format.dtype.kind == "f":
                 step = np.exp2(np.log2(np.spacing(np.abs(values[values != 0])).astype(float)).mean())
+                # Floats that were made from eight-bit samples take only a few values.
+                if 1 < len(levels := np.unique(pairs)) < pairs.size / 3:
+                    step = max(step, np.diff(levels).min())
             else:
                 # Twelve-bit samples shifted up are no noisier for it.
                 step = max(1, np.gcd.reduce(values.astype(np.int64) - int(values[0])))

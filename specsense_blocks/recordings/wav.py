@@ -22,7 +22,9 @@ def wav_layout(path: Path) -> Layout:
         def chunk_at(offset: int) -> tuple[bytes, int] | None:
             file.seek(min(offset, total))
             head = file.read(8)
-            return (head[:4], int.from_bytes(head[4:], "little")) if len(head) == 8 and _CHUNK_NAME.match(head) else None
+            return (
+                (head[:4], int.from_bytes(head[4:], "little")) if len(head) == 8 and _CHUNK_NAME.match(head) else None
+            )
 
         at = 12
         for _ in range(_MAX_CHUNKS):
@@ -37,7 +39,9 @@ def wav_layout(path: Path) -> Layout:
                 end = at + size + size % 2
                 following = chunk_at(end)
                 # A recorder that was killed, or that passed 4 GB, leaves a wrong length.
-                if at + size > total or (end + 8 <= total and not (following and (end + following[1] <= total or following[0] == b"data"))):
+                if at + size > total or (
+                    end + 8 <= total and not (following and (end + following[1] <= total or following[0] == b"data"))
+                ):
                     size = total - at
                     layout.notes.append("the header's length is wrong, so the samples are read to the end of the file")
                 layout.pieces.append((at, size))

@@ -27,7 +27,13 @@ _RETRY_S = (0.5, 10.0)  # the first and the longest wait between attempts to rec
 class Run:
     """The main thread only watches: for signals, for a silent radio, and for the time to say how things are."""
 
-    def __init__(self, rig: Rig, unattended: bool = False, extra: Sequence[Output] = (), log: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        unattended: bool = False,
+        extra: Sequence[Output] = (),
+        log: Callable[[str], None] = lambda _: None,
+    ) -> None:
         self.rig, self._unattended, self._log = rig, unattended, log
         self.stopping, self.problems = threading.Event(), Problems(log)
         self.stuck = False  # a driver would not stop, so the process must end without waiting for it
@@ -79,7 +85,9 @@ class Run:
 
     def _drive(self) -> None:
         rig, options = self.rig, self.rig.job.radio
-        source: Stream | About = rig.stream or (RtlTcp(rig.about, options) if rig.about.name.startswith("rtl_tcp:") else rig.about)
+        source: Stream | About = rig.stream or (
+            RtlTcp(rig.about, options) if rig.about.name.startswith("rtl_tcp:") else rig.about
+        )
         driver = driver_for(source, options, self._consumer, buffered=rig.about.live or not rig.sweeper)
         if self._live:
             self._live.restart()

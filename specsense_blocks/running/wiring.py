@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-
 from specsense_blocks.arrays import Floats
 from specsense_blocks.channels import load_channels
 from specsense_blocks.dsp.survey import MIN_SAMPLES
@@ -47,7 +46,9 @@ class Rig:
             rate_hz = config.rate_hz or DEFAULT_SWEEP_RATE_HZ
             self.hops = plan_hops(job.sweep, rate_hz, load_channels(config.channels) if config.channels else None)
             interval_s = config.interval_s or job.sweep.dwell_s
-            config = msgspec.structs.replace(config, rate_hz=rate_hz, freq_hz=self.hops[0].freq_hz, interval_s=interval_s)
+            config = msgspec.structs.replace(
+                config, rate_hz=rate_hz, freq_hz=self.hops[0].freq_hz, interval_s=interval_s
+            )
             keywords["channels_at"] = {hop.freq_hz: hop.channels for hop in self.hops}.get
             if not job.source.startswith(("sim:", *RADIO_SCHEMES)) or job.source.startswith("zmq:"):
                 raise InputError(f"{job.source} cannot be tuned: sweep soapy:, uhd:, rtl_tcp:// or sim:broadcast")
@@ -61,20 +62,26 @@ class Rig:
             self.about.time_ns = time.time_ns()
             self.about.notes.append("the start time is taken to be now")
         # A sweep holds each hop's decisions until it has that hop's floor, as a replay does.
-        self.sensor: Sensor = sensor_for(dataclasses.replace(self.about, live=self.about.live and not job.sweep), config, **keywords)
+        self.sensor: Sensor = sensor_for(
+            dataclasses.replace(self.about, live=self.about.live and not job.sweep), config, **keywords
+        )
         self._check_length()
         models = [name for name in config.detectors or () if name.endswith(".onnx")]
         inputs = [Path(name).expanduser() for name in (config.noise, config.channels, *models) if name]
         if config.noise:
             inputs += [Path(config.noise).with_suffix(suffix) for suffix in (".sigmf-meta", ".sigmf-data")]
-        check_destinations((getattr(job.outputs, key) for key in FILES), self.about.paths + [p for p in inputs if p.exists()])
+        check_destinations(
+            (getattr(job.outputs, key) for key in FILES), self.about.paths + [p for p in inputs if p.exists()]
+        )
         self.publisher: Publisher | None = None
         self.sweeper: Sweeper | None = None
         self.web_address: str | None = None
         self._stitcher: Stitcher | None = None
         self._csv: PowerCsv | None = None
 
-    def connect(self, stopping: threading.Event, problems: Problems, unattended: bool, extra: Sequence[Output]) -> Consumer:
+    def connect(
+        self, stopping: threading.Event, problems: Problems, unattended: bool, extra: Sequence[Output]
+    ) -> Consumer:
         """An unattended run adds to its files, and outlives an output that fails."""
         self.outputs = Fanout(problems if unattended else None)
         try:
@@ -84,11 +91,14 @@ class Rig:
         for output in extra:
             self.outputs.add("the terminal", output)
         options = self.job.radio
-        settle_s = DEFAULT_SETTLE_S * bool(self.about.live or self.job.sweep) if options.settle_s is None else options.settle_s
+        settle_s = (
+            DEFAULT_SETTLE_S * bool(self.about.live or self.job.sweep) if options.settle_s is None else options.settle_s
+        )
         if self.job.sweep:
             self._stitcher = Stitcher(self.outputs, self.hops, self.sensor.plan.rate_hz)
         self.feed = Feed(self.sensor, self._stitcher or self.outputs, settle_s, options.duration_s)
-        self.sweeper = self.job.sweep and Sweeper(self.feed, self.hops, self.job.sweep, self._end_hop)
+        if self.job.sweep:
+            self.sweeper = Sweeper(self.feed, self.hops, self.job.sweep, self._end_hop)
         return self.sweeper or self.feed
 
     def finish(self) -> None:
@@ -112,7 +122,9 @@ class Rig:
                 f" ({format_seconds(plan.interval / plan.rate_hz)}): shorten --interval, or record longer"
             )
         if count < 2 * MIN_SAMPLES and self.sensor.floor is None:
-            raise InputError(f"{self.about.name} has only {count} samples, too few to learn the noise from: give --noise-db")
+            raise InputError(
+                f"{self.about.name} has only {count} samples, too few to learn the noise from: give --noise-db"
+            )
 
     def _open_outputs(self, stopping: threading.Event, problems: Problems, append: bool) -> None:
         """Those that can still be refused come first, so that a refusal truncates no file."""
@@ -125,7 +137,9 @@ class Rig:
 
             later.append((wanted.plot, Plot(wanted.plot, Path(self.about.name).name, plan.rate_hz)))
         if wanted.publish:
-            self.publisher = Publisher(wanted.publish, self.name, not self.about.live and not append, stopping, problems)
+            self.publisher = Publisher(
+                wanted.publish, self.name, not self.about.live and not append, stopping, problems
+            )
             add(wanted.publish, self.publisher)
         if wanted.pmt:
             add(wanted.pmt, _pmt_publisher(wanted.pmt))

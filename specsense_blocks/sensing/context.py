@@ -70,7 +70,8 @@ class FloorColumn(Backlog):
 
         def means(values: Floats) -> Floats:
             sums: Floats = np.add.reduceat(np.append(values, 0), edges)[::2]
-            return sums / (plan.upper - plan.lower)
+            averages: Floats = sums / (plan.upper - plan.lower)
+            return averages
 
         steady = np.zeros(plan.size)
         for lower, upper, absorbed in floor.steady:

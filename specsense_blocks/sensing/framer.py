@@ -48,7 +48,9 @@ class Framer:
             raise InputError("the framer passes one band: use the sensor for a channel plan")
         self._caught: deque[tuple[Samples, tuple[float, ...]]] = deque()
         config = msgspec.structs.replace(config, detectors=("frames",), events=False)
-        self.sensor = Sensor(config, custom={"frames": lambda s: _Catcher(s.interval, margin, self._caught)}, **keywords)
+        self.sensor = Sensor(
+            config, custom={"frames": lambda s: _Catcher(s.interval, margin, self._caught)}, **keywords
+        )
         self.interval = self.sensor.plan.listeners[0].detector.interval
         self._width = self.interval + 2 * margin
 

@@ -14,10 +14,10 @@ from specsense_blocks.dsp.conditioning import GROUP, UNUSABLE, Clean, Flag
 from specsense_blocks.dsp.spectrogram import Frames, Spectrogram
 from specsense_blocks.dsp.taps import Tap
 from specsense_blocks.dsp.tracker import Estimate
-from specsense_blocks.sensing.events.reporter import Reporter
 from specsense_blocks.records import Decision, Event
 from specsense_blocks.sensing.context import FlagColumn, FloorColumn
 from specsense_blocks.sensing.decisions import Clock, Table, decide
+from specsense_blocks.sensing.events.reporter import Reporter
 from specsense_blocks.sensing.plan import TapSpec
 from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane
 from specsense_blocks.sensing.tuning import Tuning
@@ -53,7 +53,9 @@ class Pipeline:
         self._meters = {tap: self._meter(tap) for tap in plan.energy_taps()}
         # Known white noise needs no whitening, which saves both transforms.
         self._taps = {
-            spec: Tap(plan.size, spec.bins, *(edges[list(spec.channels)] for edges in (plan.centres, plan.lower, plan.upper)))
+            spec: Tap(
+                plan.size, spec.bins, *(edges[list(spec.channels)] for edges in (plan.centres, plan.lower, plan.upper))
+            )
             for spec in self._lanes
             if not (self._white and plan.whole_band and spec.bins == plan.size)
         }

@@ -46,7 +46,9 @@ class Listener(NamedTuple):
 class Plan:
     """Everything that can be refused is refused here, before any sample arrives."""
 
-    def __init__(self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None, custom: Mapping[str, Factory]) -> None:
+    def __init__(
+        self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None, custom: Mapping[str, Factory]
+    ) -> None:
         if config.rate_hz is None:
             raise InputError("the sample rate is not known: give it with --rate, such as --rate 2.4M")
         if config.device == "cuda" and not cuda_works():

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from specsense_blocks.arrays import Samples
 from specsense_blocks.channels import Channel, load_channels
 from specsense_blocks.config import SensorConfig, check_pfa
-from specsense_blocks.dsp.conditioning import Flag
 from specsense_blocks.detectors.registry import Factory
+from specsense_blocks.dsp.conditioning import Flag
 from specsense_blocks.dsp.floor import Floor
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.errors import InputError
@@ -85,7 +85,7 @@ class Sensor:
     @property
     def floor(self) -> Floor | None:
         """The noise floor's shape at this tuning; None during start-up."""
-        return self._tuning.floor and self._tuning.floor.floor
+        return self._tuning.floor.floor if self._tuning.floor else None
 
     @property
     def numerology(self) -> Numerology | None:

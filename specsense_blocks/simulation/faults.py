@@ -32,7 +32,7 @@ class Faults(Settings, frozen=True):
     dc_i: float = 0.0
     dc_q: float = 0.0
     dc_drift: float = 0.0  # radius of a circle that the DC level runs around
-    dc_drift_s: Annotated[float, Meta(gt=0)] = 1.0  # time for one turn
+    dc_turn_s: Annotated[float, Meta(gt=0)] = 1.0  # time for one turn
     ripple_db: Decibels = 0.0  # peak to peak
     edge_loss_db: Decibels = 0.0  # over the outer tenth of the band on each side
     steps: tuple[Step, ...] = ()
@@ -89,6 +89,6 @@ class Receiver:
             skewed = samples * np.complex64(np.exp(1j * np.radians(faults.iq_phase_deg)))
             samples.imag = from_db(faults.iq_gain_db / 2) * skewed.imag
         if faults.dc_drift:
-            samples += faults.dc_drift * oscillator(1 / (faults.dc_drift_s * self._rate_hz), start, count)
+            samples += faults.dc_drift * oscillator(1 / (faults.dc_turn_s * self._rate_hz), start, count)
         samples += np.complex64(complex(faults.dc_i, faults.dc_q))
         return samples

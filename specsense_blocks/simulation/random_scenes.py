@@ -22,11 +22,16 @@ def random_scene(seed: int, signals: int = 6, snr_db: tuple[float, float] = (5, 
     """Signals of 5 to 160 kHz and 5 to 500 ms that do not touch. Each SNR is within the signal's own band."""
     rng = np.random.default_rng(seed)
     placed: list[tuple[float, float, float, float]] = []
-    emitters = []
+    emitters: list[Emitter] = []
     while len(emitters) < signals:
         width_hz, on_s = np.exp(rng.uniform(np.log([5e3, 5e-3]), np.log([160e3, 0.5])))
         offset_hz, start_s = rng.uniform(-1, 1) * (0.42 * _RATE_HZ - width_hz / 2), rng.uniform(0, _DURATION_S - on_s)
-        box = start_s - 0.015, start_s + on_s + 0.015, offset_hz - 0.75 * width_hz - 3e3, offset_hz + 0.75 * width_hz + 3e3
+        box = (
+            start_s - 0.015,
+            start_s + on_s + 0.015,
+            offset_hz - 0.75 * width_hz - 3e3,
+            offset_hz + 0.75 * width_hz + 3e3,
+        )
         if any(box[0] < o[1] and o[0] < box[1] and box[2] < o[3] and o[2] < box[3] for o in placed):
             continue
         placed.append(box)
@@ -49,7 +54,10 @@ def _signals(width_hz: float) -> list[dict[str, Any]]:
 def overlaps(bursts: Sequence[Burst], events: Sequence[Boxed], centre_hz: float = 0.0) -> np.typing.NDArray[np.float64]:
     """The time-frequency intersection over union of each burst (rows) with each event (columns)."""
     a = np.array([burst[:4] for burst in bursts], float).reshape(-1, 1, 2, 2)
-    found = [(e.sample_start, e.sample_start + e.sample_count, e.freq_lower_hz - centre_hz, e.freq_upper_hz - centre_hz) for e in events]
+    found = [
+        (e.sample_start, e.sample_start + e.sample_count, e.freq_lower_hz - centre_hz, e.freq_upper_hz - centre_hz)
+        for e in events
+    ]
     b = np.array(found, float).reshape(1, -1, 2, 2)
     shared = np.maximum(np.minimum(a[..., 1], b[..., 1]) - np.maximum(a[..., 0], b[..., 0]), 0).prod(axis=-1)
     areas = sum(np.diff(boxes)[..., 0].prod(axis=-1) for boxes in (a, b))

@@ -35,7 +35,14 @@ def open_stream(spec: str, config: SensorConfig, options: SourceOptions, tunable
 
     def open_once() -> Stream:
         if not spec.startswith("sim:"):
-            return open_recording(spec, config.format, config.rate_hz, config.freq_hz, skip_bytes=options.skip_bytes, trust_format=options.trust_format)
+            return open_recording(
+                spec,
+                config.format,
+                config.rate_hz,
+                config.freq_hz,
+                skip_bytes=options.skip_bytes,
+                trust_format=options.trust_format,
+            )
         from specsense_blocks.simulation.catalogue import open_scene
         from specsense_blocks.sources.simulated import SceneStream, SimulatedTuner
 

@@ -22,7 +22,7 @@ DEFAULT_GAIN_DB = 30.0
 def check_rtl_tcp(about: About, options: SourceOptions) -> tuple[str, int]:
     """The server's address. The server ignores bad settings in silence, so they are refused here."""
     try:
-        url = urlsplit(about.name)
+        url = urlsplit(about.name.removeprefix("rtl_tcp:"))  # an underscore is not allowed in a scheme
         address = url.hostname or "", url.port or 1234
     except ValueError:
         address = "", 0
@@ -47,7 +47,9 @@ class RtlTcp(PipeStream):
             while len(greeting) < 12 and (more := pipe.read(12 - len(greeting))):
                 greeting += more
         except OSError as error:
-            raise SourceLost(f"cannot reach {about.name}: {error.strerror or error}; is rtl_tcp running there?") from None
+            raise SourceLost(
+                f"cannot reach {about.name}: {error.strerror or error}; is rtl_tcp running there?"
+            ) from None
         super().__init__(about, pipe, sample_format("cu8"))
         if not greeting.startswith(b"RTL0"):
             self.close()

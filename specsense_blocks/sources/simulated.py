@@ -61,7 +61,10 @@ class SimulatedTuner(Stream):
             inside = max(-burst.lower_hz - shift_hz, burst.upper_hz + shift_hz) < self._rate_hz / 2
             if inside and (stop_s - start_s) * self._rate_hz >= 16 and emitter.signal.native_rate_hz:
                 times = {"start_s": start_s, "on_s": stop_s - start_s, "off_s": None, "jitter": 0.0}
-                band = {"offset_hz": emitter.offset_hz + shift_hz, "snr_bandwidth_hz": emitter.snr_bandwidth_hz or scene.rate_hz}
+                band = {
+                    "offset_hz": emitter.offset_hz + shift_hz,
+                    "snr_bandwidth_hz": emitter.snr_bandwidth_hz or scene.rate_hz,
+                }
                 emitters.append(msgspec.structs.replace(emitter, **times, **band))
         changes = {"rate_hz": self._rate_hz, "emitters": tuple(emitters), "seed": scene.seed + position}
         return msgspec.structs.replace(scene, **changes).blocks()

@@ -14,7 +14,11 @@ _GAUGES = {
     "clipping_share": "Share of the last second's intervals that clipped",
     "noise_dbfs": "Noise power in the first channel",
 }
-_COUNTERS = {"samples": "Samples received", "dropped_samples": "Samples lost", "overflows": "Times that samples were lost"}
+_COUNTERS = {
+    "samples": "Samples received",
+    "dropped_samples": "Samples lost",
+    "overflows": "Times that samples were lost",
+}
 
 
 class _Metrics(Collector):
@@ -29,12 +33,16 @@ class _Metrics(Collector):
             for field, meaning in fields.items():
                 if (value := getattr(status, field, None)) is not None:
                     yield family(f"specsense_{field}", meaning, value)
-        seconds = CounterMetricFamily("specsense_channel_seconds", "Time in each state", labels=["channel", "lower_hz", "state"])
+        seconds = CounterMetricFamily(
+            "specsense_channel_seconds", "Time in each state", labels=["channel", "lower_hz", "state"]
+        )
         with state.lock:
             channels = list(state.tally.channels.items())
         for (name, lower_hz), channel in channels if status else ():
             for kind in ("busy", "idle", "unknown"):
-                seconds.add_metric([name, f"{lower_hz:.0f}", kind], getattr(channel, kind) / (status.rate_hz if status else 1))
+                seconds.add_metric(
+                    [name, f"{lower_hz:.0f}", kind], getattr(channel, kind) / (status.rate_hz if status else 1)
+                )
         yield seconds
 
 

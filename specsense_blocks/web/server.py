@@ -16,7 +16,11 @@ from specsense_blocks.outputs.history import read_periods
 from specsense_blocks.web.metrics import render_metrics
 from specsense_blocks.web.state import LiveState
 
-_STATIC = {"/": ("index.html", "text/html"), "/app.js": ("app.js", "text/javascript"), "/style.css": ("style.css", "text/css")}
+_STATIC = {
+    "/": ("index.html", "text/html"),
+    "/app.js": ("app.js", "text/javascript"),
+    "/style.css": ("style.css", "text/css"),
+}
 _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 _JSON, _TEXT = "application/json", "text/plain"
 _MAX_CONNECTIONS = 32
@@ -49,7 +53,10 @@ class WebPage(LiveState):
 
     def _reply(self, target: str, host: str) -> Reply:
         # Otherwise any site could read a loopback page, by pointing its own name at 127.0.0.1.
-        if self._private and host.rpartition(":")[0 if ":" in host else 2] not in ("localhost", self.address[7:].split(":")[0]):
+        if self._private and host.rpartition(":")[0 if ":" in host else 2] not in (
+            "localhost",
+            self.address[7:].split(":")[0],
+        ):
             return HTTPStatus.FORBIDDEN, _TEXT, b"this page answers to localhost only\n"
         url = urlsplit(target)
         query = {key: values[0] for key, values in parse_qs(url.query, max_num_fields=8).items()}
@@ -66,7 +73,11 @@ class WebPage(LiveState):
             return HTTPStatus.OK, _TEXT + "; version=0.0.4", render_metrics(self)
         if url.path == "/healthz":
             faults = self.faults()
-            return HTTPStatus.SERVICE_UNAVAILABLE if faults else HTTPStatus.OK, _TEXT, "\n".join([*(faults or ["ok"]), ""]).encode()
+            return (
+                HTTPStatus.SERVICE_UNAVAILABLE if faults else HTTPStatus.OK,
+                _TEXT,
+                "\n".join([*(faults or ["ok"]), ""]).encode(),
+            )
         return HTTPStatus.NOT_FOUND, _TEXT, b"not found\n"
 
 

@@ -58,12 +58,24 @@ class LiveState(Output):
                 "seconds": ROW_S * ROWS,
                 "events": events,
                 "channels": [
-                    {"name": name, "lower_hz": c.lower_hz, "upper_hz": c.upper_hz, "occupancy": c.share, "state": c.last and c.last.state}
+                    {
+                        "name": name,
+                        "lower_hz": c.lower_hz,
+                        "upper_hz": c.upper_hz,
+                        "occupancy": c.share,
+                        "state": c.last and c.last.state,
+                    }
                     for (name, _), c in channels
                 ],
                 # Levels are bytes: dBFS plus 200.
                 "rows": [
-                    (row.start, row.stop, row.lower_hz, row.upper_hz, np.clip(row.levels_db + 200, 0, 255).astype(np.uint8).tobytes())
+                    (
+                        row.start,
+                        row.stop,
+                        row.lower_hz,
+                        row.upper_hz,
+                        np.clip(row.levels_db + 200, 0, 255).astype(np.uint8).tobytes(),
+                    )
                     for row in rows
                 ],
             }

@@ -58,7 +58,9 @@ def test_other_numerologies_and_detectors(name, profile, rate_hz, interval):
 
 
 def test_known_noise_keeps_the_rate_through_the_whole_sensor():
-    decisions, _ = run(0.1 * noise(144 * 20_000), noise_db=-20, interval=144e-6, detectors=FIVE, profile="ofdm64", pfa=0.01)
+    decisions, _ = run(
+        0.1 * noise(144 * 20_000), noise_db=-20, interval=144e-6, detectors=FIVE, profile="ofdm64", pfa=0.01
+    )
     for name in FIVE:
         assert_rate([d.detectors[name].p_value < 0.01 for d in decisions], 0.01)
     assert_rate([d.state == "busy" for d in decisions], 0.007, 0.01)

@@ -23,11 +23,15 @@ def test_energy():
 def test_prefix(nd, nc, length, coherent):
     y, period = noise(length).astype(complex), nd + nc
     symbols = (length - nd) // period
-    r = [np.mean([y[k * period + i].conjugate() * y[k * period + i + nd] for k in range(symbols)]) for i in range(period)]
+    r = [
+        np.mean([y[k * period + i].conjugate() * y[k * period + i + nd] for k in range(symbols)]) for i in range(period)
+    ]
     total = sum(abs(value) ** 2 for value in r)
     sums = [sum(r[(t + i) % period] for i in range(nc)) for t in range(period)]
     expected = max(total / (total - abs(w.real if coherent else w) ** 2 / nc) for w in sums)
-    assert PrefixDetector(length, Numerology(nd, nc), coherent).detect(y).statistic[0] == pytest.approx(expected, rel=1e-5)
+    assert PrefixDetector(length, Numerology(nd, nc), coherent).detect(y).statistic[0] == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(("nd", "nc", "length"), CASES)

@@ -64,7 +64,9 @@ def test_each_shipped_model_has_its_card_beside_it(name):
 )
 def test_networks_hear_their_signal_at_any_strength_and_rate(detector, profile, signal, rate, snr_db):
     samples = scene(rate=rate, duration=2e5 / rate, emitters=[{"signal": signal, "snr_db": snr_db}]).samples()
-    decisions, _ = run(samples, rate=rate, interval=2e4 / rate, noise_db=-30, detectors=detector, profile=profile, events=False)
+    decisions, _ = run(
+        samples, rate=rate, interval=2e4 / rate, noise_db=-30, detectors=detector, profile=profile, events=False
+    )
     assert [d.state for d in decisions] == ["busy"] * 10
 
 
@@ -81,8 +83,12 @@ def test_without_a_gpu_cuda_is_an_error_and_auto_is_quiet(capfd):
 def test_cuda_scores_match_the_cpu_from_a_worker_thread(name):
     from concurrent.futures import ThreadPoolExecutor
 
-    on_cpu, on_gpu = (build_detector(name, Setting(1440, 1, find_profile("ofdm64"), device)) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (
+        build_detector(name, Setting(1440, 1, find_profile("ofdm64"), device)) for device in ("cpu", "cuda")
+    )
     batch = noise(500, 2000)
     assert on_gpu.provider == CUDA
     with ThreadPoolExecutor(1) as worker:
-        np.testing.assert_allclose(worker.submit(on_gpu.detect, batch).result().log_p, on_cpu.detect(batch).log_p, atol=1e-3)
+        np.testing.assert_allclose(
+            worker.submit(on_gpu.detect, batch).result().log_p, on_cpu.detect(batch).log_p, atol=1e-3
+        )

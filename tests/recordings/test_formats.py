@@ -36,11 +36,17 @@ def chunk(name, body, size=None):
 
 
 def wav(*chunks, channels=2):
-    return b"RIFF\0\0\0\0WAVE" + chunk(b"fmt ", struct.pack("<HHIIHH", 1, channels, RATE, RATE * 4, 4, 16)) + b"".join(chunks)
+    return (
+        b"RIFF\0\0\0\0WAVE"
+        + chunk(b"fmt ", struct.pack("<HHIIHH", 1, channels, RATE, RATE * 4, 4, 16))
+        + b"".join(chunks)
+    )
 
 
 def meta(datatype="ci16_le", captures=({"core:sample_start": 0},), **core):
-    fields = {"core:datatype": datatype, "core:sample_rate": RATE} | {f"core:{key}": value for key, value in core.items()}
+    fields = {"core:datatype": datatype, "core:sample_rate": RATE} | {
+        f"core:{key}": value for key, value in core.items()
+    }
     return json.dumps({"global": fields, "captures": captures, "annotations": []}).encode()
 
 
@@ -77,7 +83,21 @@ def kiwi():
 
 
 WRITERS = {
-    **{f"a_250k.{suffix}": functools.partial(encoded, suffix) for suffix in (*RAW, "cs8", "cs16", "cfile", "fc32", "complex", "complex16s", "complex16u", "complex32s", "complex32u")},
+    **{
+        f"a_250k.{suffix}": functools.partial(encoded, suffix)
+        for suffix in (
+            *RAW,
+            "cs8",
+            "cs16",
+            "cfile",
+            "fc32",
+            "complex",
+            "complex16s",
+            "complex16u",
+            "complex32s",
+            "complex32u",
+        )
+    },
     "gqrx_20260221_151916_100000000_250000_fc.raw": lambda: encoded("cf32"),
     "a.sigmf": lambda: tar("w"),
     "a.sigmf.gz": lambda: tar("w:gz"),
@@ -87,10 +107,16 @@ WRITERS = {
     "cut.wav": lambda: wav(chunk(b"data", encoded("ci16"), size=10**9)),
     "16.sdriq": lambda: sdriq(16),
     "24.sdriq": lambda: sdriq(24),
-    **{f"{subtype}.wav": functools.partial(audio, "WAV", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")},
+    **{
+        f"{subtype}.wav": functools.partial(audio, "WAV", subtype)
+        for subtype in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
+    },
     "extensible.wav": lambda: audio("WAVEX", "FLOAT"),
     "rf64.wav": lambda: audio("RF64", "PCM_16"),
-    **{f"a.{container.lower()}": functools.partial(audio, container, "PCM_16") for container in ("FLAC", "W64", "AIFF", "CAF")},
+    **{
+        f"a.{container.lower()}": functools.partial(audio, container, "PCM_16")
+        for container in ("FLAC", "W64", "AIFF", "CAF")
+    },
 }
 
 
@@ -118,15 +144,24 @@ def test_one_scene_in_every_format_gives_the_same_decisions(tmp_path, name):
 def test_sigmf_with_any_headers_is_read_back_in_any_chunks(tmp_path_factory, datatype, captures, trailing, size):
     folder, samples = tmp_path_factory.mktemp("sigmf"), 0.1 * noise(sum(count for count, _ in captures))
     starts = np.cumsum([0, *(count for count, _ in captures)]).tolist()
-    parts = [b"\xff" * header + encoded(datatype, samples[a:b]) for (_, header), a, b in zip(captures, starts, starts[1:], strict=False)]
-    described = [{"core:sample_start": a, "core:header_bytes": header} for (_, header), a in zip(captures, starts, strict=False)]
+    parts = [
+        b"\xff" * header + encoded(datatype, samples[a:b])
+        for (_, header), a, b in zip(captures, starts, starts[1:], strict=False)
+    ]
+    described = [
+        {"core:sample_start": a, "core:header_bytes": header} for (_, header), a in zip(captures, starts, strict=False)
+    ]
     (folder / "a.sigmf-data").write_bytes(b"".join(parts) + b"\xff" * trailing)
     (folder / "a.sigmf-meta").write_bytes(meta(datatype, described, trailing_bytes=trailing))
     with open_recording(folder / "a.sigmf-meta", trust_format=True) as stream:
         assert np.concatenate([part.copy() for part in stream.chunks(size)]) == pytest.approx(samples, abs=0.006)
 
 
-@given(st.sampled_from(["a.wav", "a.sdriq", "a.sigmf-meta", "a.sigmf", "a.flac", "a_250k.cf32"]), st.binary(max_size=200), st.integers(0, 60))
+@given(
+    st.sampled_from(["a.wav", "a.sdriq", "a.sigmf-meta", "a.sigmf", "a.flac", "a_250k.cf32"]),
+    st.binary(max_size=200),
+    st.integers(0, 60),
+)
 def test_damaged_files_are_read_or_refused_and_never_crash(tmp_path_factory, name, junk, kept):
     path = tmp_path_factory.mktemp("junk") / name
     path.write_bytes((meta() if "meta" in name else wav(chunk(b"data", bytes(40))))[:kept] + junk)
@@ -153,7 +188,12 @@ def test_a_wrong_format_is_refused_naming_the_right_one(tmp_path, saved_as, open
 @pytest.mark.parametrize("kind", ["faint", "loud", "carrier", "shifted"])
 def test_unusual_recordings_in_the_right_format_are_accepted(tmp_path, format, kind):
     carrier = (0.9 * np.exp(0.1j * np.arange(50_000))).astype(np.complex64)
-    samples = {"faint": 0.004 * noise(50_000), "loud": 0.5 * noise(50_000), "carrier": carrier, "shifted": np.round(8 * noise(50_000)) / 128}[kind]
+    samples = {
+        "faint": 0.004 * noise(50_000),
+        "loud": 0.5 * noise(50_000),
+        "carrier": carrier,
+        "shifted": np.round(8 * noise(50_000)) / 128,
+    }[kind]
     (tmp_path / "a.bin").write_bytes(encoded(format, samples))
     with open_recording(tmp_path / "a.bin", format) as stream:
         assert stream.about.sample_count == 50_000
@@ -185,7 +225,11 @@ def test_options_beat_the_header_which_beats_the_name(tmp_path):
     path = tmp_path / "HDSDR_20200102_030405Z_7100kHz_RF.wav"
     path.write_bytes(wav(auxi, chunk(b"data", encoded("ci16")), chunk(b"LIST", b"INFO")))
     with open_recording(path) as stream, open_recording(path, rate_hz=1e6, freq_hz=5e6) as overridden:
-        assert (stream.about.freq_hz, stream.about.time_ns, stream.about.sample_count) == (7_100_123, 1577934245 * 10**9, 200_000)
+        assert (stream.about.freq_hz, stream.about.time_ns, stream.about.sample_count) == (
+            7_100_123,
+            1577934245 * 10**9,
+            200_000,
+        )
         assert (overridden.about.rate_hz, overridden.about.freq_hz) == (1e6, 5e6)
 
 
@@ -199,7 +243,11 @@ def test_retunes_and_gaps_between_captures(tmp_path):
     (tmp_path / "a.sigmf-meta").write_bytes(meta(captures=captures))
     (tmp_path / "a.sigmf-data").write_bytes(encoded("ci16"))
     decisions = {d.sample_start: d for d in sense(tmp_path / "a.sigmf-data") if isinstance(d, Decision)}
-    assert (decisions[50_000].state, decisions[50_000].sample_count, decisions[50_000].flags) == ("unknown", 100, ("dropped",))
+    assert (decisions[50_000].state, decisions[50_000].sample_count, decisions[50_000].flags) == (
+        "unknown",
+        100,
+        ("dropped",),
+    )
     assert decisions[50_100].time == "2026-01-01T00:00:01.200400Z"
     assert [decisions[at].freq_lower_hz + RATE / 2 for at in (50_100, 100_100, 150_100)] == [1e8, 2e8, 0]
 

@@ -23,12 +23,16 @@ def entry(part):
 
 def opened(found):
     raw = found["name"].endswith(".bin")
-    return open_recording(RECORDINGS / found["name"], found["datatype"] if raw else None, skip_bytes=found["header_bytes"] if raw else 0)
+    return open_recording(
+        RECORDINGS / found["name"], found["datatype"] if raw else None, skip_bytes=found["header_bytes"] if raw else 0
+    )
 
 
 def sensed(found, **options):
     with opened(found) as stream:
-        return run(stream.read(), **{"rate": found["sample_rate"] or 1e6, "full_scale": stream.about.full_scale} | options)
+        return run(
+            stream.read(), **{"rate": found["sample_rate"] or 1e6, "full_scale": stream.about.full_scale} | options
+        )
 
 
 def inside(decisions, ranges):
@@ -48,13 +52,17 @@ def test_every_file_is_read_whole_or_refused_with_its_cause():
             assert stream.about.rate_hz in (None, found["sample_rate"]), found["name"]
 
 
-@pytest.mark.parametrize("options", [{}, {"detectors": "ed,tf,cp,cm,sae-tf,mlp", "profile": "ofdm64"}], ids=["default", "each"])
+@pytest.mark.parametrize(
+    "options", [{}, {"detectors": "ed,tf,cp,cm,sae-tf,mlp", "profile": "ofdm64"}], ids=["default", "each"]
+)
 def test_the_false_alarm_promise_holds_and_every_burst_is_found(options):
     pooled = []
     for found in (found for found in manifest() if found["busy"]):
         decisions, _ = sensed(found, pfa=0.01, interval=1000 / (found["sample_rate"] or 1e6), events=False, **options)
         for start, stop in found["busy"]:
-            assert start >= 1000 * len(decisions) or busy_share(decisions[start // 1000 : stop // 1000 + 1]) > 0, found["name"]
+            assert start >= 1000 * len(decisions) or busy_share(decisions[start // 1000 : stop // 1000 + 1]) > 0, found[
+                "name"
+            ]
         idle = inside(decisions, found["idle"])
         pooled += [] if len(idle) >= 200 else idle
         for group in [idle] * (len(idle) >= 200):
@@ -76,7 +84,9 @@ def test_sae_tf_finds_wifi_symbol_by_symbol(name, referred):
     with opened(found) as stream:
         samples = stream.read()
     reference = np.concatenate([samples[start:stop] for start, stop in found["idle"]]) if referred else None
-    decisions, _ = sensed(found, profile="wifi", interval="8us", pfa=0.01, detectors="sae-tf", reference=reference, events=False)
+    decisions, _ = sensed(
+        found, profile="wifi", interval="8us", pfa=0.01, detectors="sae-tf", reference=reference, events=False
+    )
     assert busy_share(inside(decisions, found["busy"])) >= 0.95
     assert_rate([d.state != "idle" for d in inside(decisions, found["idle"])], 0, 0.02)
 
@@ -84,7 +94,9 @@ def test_sae_tf_finds_wifi_symbol_by_symbol(name, referred):
 @pytest.mark.parametrize(("detector", "interval"), [("sae-tf", "8us"), ("signature", "50us")])
 @pytest.mark.parametrize("name", ["nr_n78", "NB-IoT", "868.950M", "pwm", "lucky7", "g001"])
 def test_the_wifi_networks_are_quiet_on_idle_receivers(name, detector, interval):
-    decisions, _ = sensed(entry(name), rate=20e6, profile="wifi", interval=interval, pfa=0.01, detectors=detector, events=False)
+    decisions, _ = sensed(
+        entry(name), rate=20e6, profile="wifi", interval=interval, pfa=0.01, detectors=detector, events=False
+    )
     assert_rate([d.state != "idle" for d in inside(decisions, entry(name)["idle"])], 0, 0.02)
 
 
@@ -97,7 +109,10 @@ def test_cp_finds_the_lte_cell(options):
 def test_each_burst_is_about_one_event(name):
     events, bursts = [e for e in sensed(entry(name))[1] if "steady" not in e.flags], entry(name)["busy"]
     for start, stop in bursts:
-        assert any(abs(e.sample_start - start) + abs(e.sample_start + e.sample_count - stop) < 0.5 * (stop - start) + 500 for e in events)
+        assert any(
+            abs(e.sample_start - start) + abs(e.sample_start + e.sample_count - stop) < 0.5 * (stop - start) + 500
+            for e in events
+        )
     assert len(events) <= 1.2 * len(bursts)
 
 

@@ -8,7 +8,7 @@ SPUR = {"spurs": [{"offset": "210k", "level_db": -15}]}
 COLOUR = {"ripple_db": 1.5, "edge_loss_db": 10}
 FAULTS = {
     "dc": {"dc_i": 0.3, "dc_q": 0.2},
-    "drifting dc": {"dc_drift": 3, "dc_drift_s": 0.5},
+    "drifting dc": {"dc_drift": 3, "dc_turn_s": 0.5},
     "colour": COLOUR,
     "ramp": COLOUR | {"ramp_db": 3},
     "imbalance": {"iq_gain_db": 0.5, "iq_phase_deg": 3},
@@ -49,7 +49,9 @@ def test_a_signal_on_top_of_dc_is_still_found():
 
 
 def test_coloured_noise_keeps_the_rate_in_every_channel():
-    decisions, _ = run(scene(duration=10, faults=COLOUR).samples(), channels="-475k:475k:50k", interval="5ms", pfa=0.01, events=False)
+    decisions, _ = run(
+        scene(duration=10, faults=COLOUR).samples(), channels="-475k:475k:50k", interval="5ms", pfa=0.01, events=False
+    )
     for channel in range(20):
         assert_rate([d.state != "idle" for d in decisions[channel::20]], 0.004, 0.012)
 
@@ -70,17 +72,24 @@ def test_the_floor_follows_steps_both_ways():
     assert decisions[1500].noise_dbfs == pytest.approx(decisions[900].noise_dbfs - 6, abs=0.2)
     assert busy_share(decisions[3001:4000]) == 1  # the hold
     assert_rate([d.state != "idle" for d in decisions[:3000] + decisions[4300:]], 0.003, 0.01)
-    assert [("floor_rebased" in d.flags) for d in (decisions[2900], decisions[3900], decisions[4300], decisions[-1])] == [False, False, True, True]
+    assert [
+        ("floor_rebased" in d.flags) for d in (decisions[2900], decisions[3900], decisions[4300], decisions[-1])
+    ] == [False, False, True, True]
 
 
 def test_wideband_ofdm_is_never_taken_for_a_risen_floor():
-    decisions, _ = run(scene(duration=3, emitters=[{"signal": "ofdm", "snr_db": 5, "start": 0.3}]).samples(), hold="0.3s", events=False)
+    decisions, _ = run(
+        scene(duration=3, emitters=[{"signal": "ofdm", "snr_db": 5, "start": 0.3}]).samples(), hold="0.3s", events=False
+    )
     assert busy_share(decisions[301:]) == 1
 
 
 def test_a_reference_absorbs_no_rise_beyond_its_uncertainty():
     steps = [{"at": 0.5, "gain_db": 0.8}, {"at": 1, "gain_db": 2}]
-    received, reference = scene(duration=4, faults=COLOUR | {"steps": steps}).samples(), scene(seed=1, faults=COLOUR).samples()
+    received, reference = (
+        scene(duration=4, faults=COLOUR | {"steps": steps}).samples(),
+        scene(seed=1, faults=COLOUR).samples(),
+    )
     decisions, _ = run(received, reference=reference, noise_uncertainty_db=1, events=False)
     assert busy_share(decisions[:1000]) < 0.003
     assert busy_share(decisions[1000:]) == 1
@@ -97,7 +106,9 @@ def test_a_spur_is_absent_with_a_reference_and_steady_without():
     received, reference = scene(faults=SPUR, emitters=[weak]).samples(), scene(seed=1, faults=SPUR).samples()
 
     def found(**options):
-        return sorted((round((e.freq_lower_hz + e.freq_upper_hz) / 2e4) * 10, e.flags) for e in run(received, **options)[1])
+        return sorted(
+            (round((e.freq_lower_hz + e.freq_upper_hz) / 2e4) * 10, e.flags) for e in run(received, **options)[1]
+        )
 
     assert found(reference=reference) == [(-100, ())]
     assert found() == [(-100, ()), (210, ("steady",))]
@@ -120,7 +131,10 @@ def test_clipping_is_flagged():
     received = 0.05 * noise(300_000)
     received[200_000:210_000] *= 30
     decisions, _ = run(np.clip(received.view(np.float32), -1, 1).view(np.complex64), full_scale=1.0)
-    assert [d.sample_start // 1000 for d in decisions if "clipping" in d.flags] in (list(range(200, 210)), list(range(200, 211)))
+    assert [d.sample_start // 1000 for d in decisions if "clipping" in d.flags] in (
+        list(range(200, 210)),
+        list(range(200, 211)),
+    )
 
 
 def test_a_stopband_is_unknown_rather_than_idle():

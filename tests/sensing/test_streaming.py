@@ -1,4 +1,5 @@
 import functools
+import itertools
 import subprocess
 import sys
 
@@ -35,7 +36,9 @@ def whole(number):
 @given(st.integers(0, 2), st.lists(st.integers(0, 716_800), max_size=30))
 def test_records_do_not_depend_on_chunks(number, cuts):
     sensor = Sensor(rate="1.024M", **SETTINGS[number])
-    records = [record for chunk in np.split(samples(), sorted(cuts)) for record in sensor.process(chunk)] + sensor.flush()
+    records = [
+        record for chunk in np.split(samples(), sorted(cuts)) for record in sensor.process(chunk)
+    ] + sensor.flush()
     for topic in ("decision", "event"):
         assert [r for r in records if r.topic == topic] == [r for r in whole(number) if r.topic == topic] != []
 
@@ -44,13 +47,17 @@ def test_records_do_not_depend_on_chunks(number, cuts):
 @given(st.integers(0, 3000), st.integers(8, 700))
 def test_every_whole_interval_gets_one_decision(count, interval):
     decisions, _ = run(noise(count), noise_db=0, interval=interval / 1e6)
-    assert [(d.sample_start, d.sample_count) for d in decisions] == [(n * interval, interval) for n in range(count // interval)]
+    assert [(d.sample_start, d.sample_count) for d in decisions] == [
+        (n * interval, interval) for n in range(count // interval)
+    ]
 
 
 def test_an_interval_longer_than_a_block_pools_all_of_it():
     received = noise(1_300_000)
     decisions, _ = run(received, noise_db=0, interval=0.6, detectors="ed")
-    assert [d.detectors["ed"].statistic for d in decisions] == pytest.approx(np.mean(np.abs(received[:1_200_000].reshape(2, -1)) ** 2, axis=1), rel=1e-3)
+    assert [d.detectors["ed"].statistic for d in decisions] == pytest.approx(
+        np.mean(np.abs(received[:1_200_000].reshape(2, -1)) ** 2, axis=1), rel=1e-3
+    )
 
 
 def test_records_follow_the_published_schema():
@@ -69,7 +76,9 @@ def test_levels_and_times_are_reported():
     assert (busy.noise_dbfs, busy.power_dbfs, busy.snr_db) == pytest.approx((-40, -33, 6), abs=0.1)
 
 
-@pytest.mark.parametrize(("value", "flag"), [(np.nan, "not_finite"), (np.inf, "not_finite"), (1e30, "not_finite"), (0, "dead")])
+@pytest.mark.parametrize(
+    ("value", "flag"), [(np.nan, "not_finite"), (np.inf, "not_finite"), (1e30, "not_finite"), (0, "dead")]
+)
 @pytest.mark.parametrize("start", [0, 50_000, 400_000])
 def test_unusable_samples_are_unknown_and_harm_nothing_else(value, flag, start):
     received = noise(900_000) + np.complex64(0.3)
@@ -98,8 +107,10 @@ def test_no_interval_spans_a_gap_or_a_retune():
     records = sensor.process(noise(200_500)) + sensor.interrupt(3000) + sensor.process(noise(10_000))
     records += sensor.interrupt(freq_hz=200e6) + sensor.process(10 * noise(200_000)) + sensor.flush()
     decisions = [r for r in records if isinstance(r, Decision)]
-    assert all(a.sample_start + a.sample_count == b.sample_start for a, b in zip(decisions, decisions[1:], strict=False))
-    assert [(d.sample_start, d.sample_count, d.flags) for d in decisions if d.state == "unknown"] == [(200_000, 3500, ("dropped",))]
+    assert all(a.sample_start + a.sample_count == b.sample_start for a, b in itertools.pairwise(decisions))
+    assert [(d.sample_start, d.sample_count, d.flags) for d in decisions if d.state == "unknown"] == [
+        (200_000, 3500, ("dropped",))
+    ]
     after = [d for d in decisions if d.sample_start >= 213_500]
     assert {d.freq_lower_hz for d in after} == {199.5e6}
     assert sum(d.state == "busy" for d in after) <= 2  # the new tuning has a floor of its own

@@ -10,7 +10,13 @@ from specsense_blocks.simulation.random_scenes import overlaps, random_scene
 
 def test_a_weak_carrier_is_found_and_a_strong_one_stays_in_its_channel():
     def fm(channel, snr_db):
-        return {"signal": "fm", "offset": -93750 + 12500 * channel, "snr_db": snr_db, "snr_bandwidth": 12500, "start": 2}
+        return {
+            "signal": "fm",
+            "offset": -93750 + 12500 * channel,
+            "snr_db": snr_db,
+            "snr_bandwidth": 12500,
+            "start": 2,
+        }
 
     made = scene(rate="1.024M", duration=22, emitters=[fm(3, -9), fm(11, 30)])
     decisions, _ = run(made.samples(), rate="1.024M", freq="446.1M", channels="pmr446", interval="200ms", events=False)
@@ -23,7 +29,9 @@ def test_a_weak_carrier_is_found_and_a_strong_one_stays_in_its_channel():
 @pytest.mark.parametrize("detector", ["cp", "sae-tf", "signature"])
 def test_structure_is_heard_off_centre_at_another_rate(detector):
     made = scene(rate="46.08M", duration="20ms", emitters=[{"signal": "wifi", "offset": "11M", "snr_db": 0}])
-    decisions, _ = run(made.samples(), rate="46.08M", channels="-11M:11M:22M", profile="wifi", detectors=detector, noise_db=-30)
+    decisions, _ = run(
+        made.samples(), rate="46.08M", channels="-11M:11M:22M", profile="wifi", detectors=detector, noise_db=-30
+    )
     assert (busy_share(decisions[0::2]), busy_share(decisions[1::2])) == (0, 1)
 
 
@@ -34,7 +42,10 @@ def test_the_mlp_listens_to_the_middle_of_each_channel():
 
 
 def test_the_search_hears_what_energy_dilutes():
-    carrier, burst = {"signal": "tone", "snr_db": -22, "offset": "77k"}, {"signal": "ofdm", "snr_db": 3, "on": "60us", "off": "9.94ms"}
+    carrier, burst = (
+        {"signal": "tone", "snr_db": -22, "offset": "77k"},
+        {"signal": "ofdm", "snr_db": 3, "on": "60us", "off": "9.94ms"},
+    )
     for emitter in (carrier, burst):
         decisions, _ = run(scene(emitters=[emitter]).samples(), noise_db=-30, interval="10ms")
         rates = [np.mean([d.detectors[name].p_value < 1e-3 for d in decisions]) for name in ("ed", "tf")]
@@ -67,7 +78,11 @@ def test_two_simultaneous_signals_are_two_and_wide_fsk_is_one():
 
 def test_an_endless_signal_is_reported_while_it_lasts():
     sensor = Sensor(rate=1e6)
-    during = [r for r in sensor.process(scene(duration=5, emitters=[{"signal": "fm", "offset": "50k", "start": 0.5}]).samples()) if isinstance(r, Event)]
+    during = [
+        r
+        for r in sensor.process(scene(duration=5, emitters=[{"signal": "fm", "offset": "50k", "start": 0.5}]).samples())
+        if isinstance(r, Event)
+    ]
     (last,) = [r for r in sensor.flush() if isinstance(r, Event) and not r.ongoing]
     assert len(during) >= 2
     assert {(event.id, event.ongoing) for event in during} == {(last.id, True)}
@@ -85,13 +100,25 @@ def test_ofdm_that_always_fills_the_band_is_found_by_its_prefix(fft_len, cp_len)
 
 
 def test_an_echo_is_not_taken_for_the_fft_length():
-    clean = scene(duration=0.5, emitters=[{"signal": {"kind": "ofdm", "fft_len": 256, "cp_len": 32, "carriers": 200}, "snr_db": 20, "start": 0.2}]).samples()
+    clean = scene(
+        duration=0.5,
+        emitters=[
+            {"signal": {"kind": "ofdm", "fft_len": 256, "cp_len": 32, "carriers": 200}, "snr_db": 20, "start": 0.2}
+        ],
+    ).samples()
     _, events = run(clean + 0.7 * np.roll(clean, 24) + 0.03 * noise(len(clean)))
     assert {e.ofdm.fft_len for e in events if e.ofdm} == {256}
 
 
 @pytest.mark.parametrize(
-    ("signal", "on"), [("qpsk", 0.2), ("fsk", 0.2), ("ook", 0.2), ({"kind": "fm", "deviation": "50k"}, 0.2), ({"kind": "ofdm", "fft_len": 1024, "cp_len": 72}, 0.002)]
+    ("signal", "on"),
+    [
+        ("qpsk", 0.2),
+        ("fsk", 0.2),
+        ("ook", 0.2),
+        ({"kind": "fm", "deviation": "50k"}, 0.2),
+        ({"kind": "ofdm", "fft_len": 1024, "cp_len": 72}, 0.002),
+    ],
 )
 def test_other_signals_and_short_bursts_get_no_numerology(signal, on):
     _, events = run(scene(duration=0.6, emitters=[{"signal": signal, "snr_db": 10, "start": 0.3, "on": on}]).samples())

@@ -26,7 +26,17 @@ def spectrum(samples):
 
 @pytest.mark.parametrize(
     ("kind", "rate"),
-    [("ofdm", 1e6), ("qpsk", 1e6), ("fm", 5e4), ("fsk", 1e5), ("ook", 1e5), ("wifi", 25e6), ("lte", 1.92e6), ("dvbt", 1e7), ("dab", 2.048e6)],
+    [
+        ("ofdm", 1e6),
+        ("qpsk", 1e6),
+        ("fm", 5e4),
+        ("fsk", 1e5),
+        ("ook", 1e5),
+        ("wifi", 25e6),
+        ("lte", 1.92e6),
+        ("dvbt", 1e7),
+        ("dab", 2.048e6),
+    ],
 )
 def test_each_signal_has_its_stated_power_and_band(kind, rate):
     made = scene(rate=rate, duration=4e5 / rate, noise_db=-40, emitters=[{"signal": kind, "snr_db": 40}])
@@ -67,13 +77,20 @@ def test_propagation_matches_gnu_radios_channel_model():
     theirs = through(blocks.vector_source_c(sent), channels.channel_model(0, 0.01, 1, paths.taps[0].tolist()))[100:3000]
     ours = propagate(sent[None], paths)[0]
     # GNU Radio's resampler adds a delay, and with it a phase.
-    matches = [abs(np.vdot(ours[lag : lag + 2900], theirs)) / np.linalg.norm(ours[lag : lag + 2900]) for lag in range(90, 110)]
+    matches = [
+        abs(np.vdot(ours[lag : lag + 2900], theirs)) / np.linalg.norm(ours[lag : lag + 2900]) for lag in range(90, 110)
+    ]
     assert max(matches) == pytest.approx(np.linalg.norm(theirs), rel=1e-4)
 
 
 def test_overrides_reach_emitters_propagation_and_faults():
     made = open_scene("ofdm,snr_db=-7,taps=2,duration=50ms,ripple_db=2,noise_uncertainty_db=1")
-    assert (made.emitters[0].snr_db, made.emitters[0].propagation.taps, made.sample_count, made.faults.ripple_db) == (-7, 2, 50_000, 2)
+    assert (made.emitters[0].snr_db, made.emitters[0].propagation.taps, made.sample_count, made.faults.ripple_db) == (
+        -7,
+        2,
+        50_000,
+        2,
+    )
     assert np.array_equal(made.samples(), made.samples())
     with pytest.raises(InputError, match="did you mean 'duration'"):
         open_scene("ofdm,duraton=1s")

@@ -7,10 +7,10 @@ from specsense_blocks.arrays import Floats
 from specsense_blocks.detectors.card import Contract, Null
 from specsense_blocks.detectors.network import Network
 from specsense_blocks.detectors.neural import WindowScorer
+from specsense_blocks.detectors.signature import SignatureFeatures
 from specsense_blocks.dsp.tails import table_log_sf
 from specsense_blocks.errors import SpecsenseError
 from specsense_blocks.simulation.waveform import white_noise
-from specsense_training.dataset import Dataset
 
 _FEWEST_BEYOND = 50  # the table ends where this many trials lie above it
 _LEVEL_STEP = 0.1
@@ -31,9 +31,9 @@ def calibrate_windows(network: Network, contract: Contract, rng: Generator, tria
     return _null(np.concatenate(scores), (np.concatenate(louder), np.concatenate(softer)))
 
 
-def calibrate_features(network: Network, dataset: Dataset, rng: Generator, trials: int) -> Null:
+def calibrate_features(network: Network, features: SignatureFeatures, rng: Generator, trials: int) -> Null:
     rows = min(trials, 20_000)
-    return _null(np.concatenate([network(dataset.draw(rng, rows, False))[:, 0] for _ in range(trials // rows)]), None)
+    return _null(np.concatenate([network(features.on_noise(rng, rows))[:, 0] for _ in range(trials // rows)]), None)
 
 
 def _null(scores: Floats, at_other_levels: tuple[Floats, Floats] | None) -> Null:

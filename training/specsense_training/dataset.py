@@ -10,6 +10,7 @@ from specsense_blocks.arrays import Floats
 from specsense_blocks.detectors.card import Contract
 from specsense_blocks.detectors.features import WindowFeatures
 from specsense_blocks.detectors.registry import signature_features
+from specsense_blocks.detectors.signature import FRAME, SignatureFeatures
 from specsense_blocks.profiles import find_profile
 from specsense_training.examples import Data, Examples, SimulatedExamples, Source
 
@@ -55,22 +56,37 @@ class SignatureDataset:
 
     def __init__(self, contract: Contract, data: Data) -> None:
         self._contract, self._data = contract, data
-        self._on_noise = signature_features(contract, contract.window, self._rate_hz(data.sources[0]))
-        self.width = self._on_noise.width
+        self.width = signature_features(contract, contract.window, self.rate_hz(data.sources[0])).width
 
-    def _rate_hz(self, source: Source) -> float:
+    def rate_hz(self, source: Source) -> float:
         received_hz = source.rate_hz or source.signal.native_rate_hz or 1.0
         return find_profile(self._contract.profile).listening_rate_hz(received_hz)
 
+    def by_missing_cues(self) -> list[SignatureFeatures]:
+        """The features of ever shorter intervals: with every cue, without one, and so on."""
+        rate_hz = max(map(self.rate_hz, self._data.sources))
+        numerologies = find_profile(self._contract.profile).numerologies(rate_hz)
+        lengths = [FRAME, 1 << 15, *(max(FRAME, n.fft_len + int(n.period)) for n in numerologies)]
+        found = {
+            features.missing: features for features in (signature_features(self._contract, n, rate_hz) for n in lengths)
+        }
+        return [found[missing] for missing in range(len(found))]
+
     def draw(self, rng: Generator, rows: int, busy: bool) -> Floats:
-        if not busy:
-            return self._on_noise.on_noise(rng, rows)
+        """Idle examples get the same lengths as busy ones, or a missing cue would give the label away."""
         parts: list[Floats] = []
         while (left := rows - sum(map(len, parts))) > 0:
             doublings, source = int(rng.integers(3)), self._data.sources[rng.integers(len(self._data.sources))]
             length, (low, high) = self._contract.window << doublings, np.array(self._data.snr_db) - 1.5 * doublings
-            data = msgspec.structs.replace(self._data, sources=(source,), snr_db=(low, high))
-            batch = SimulatedExamples(data).draw(rng, min(left, 1 + _SAMPLES_AT_ONCE // length), length, 0, True)
-            features = signature_features(self._contract, length, self._rate_hz(source))
-            parts.append(features.features(features.summaries(batch)))
-        return np.concatenate(parts)
+            features, count = (
+                signature_features(self._contract, length, self.rate_hz(source)),
+                min(left, 1 + _SAMPLES_AT_ONCE // length),
+            )
+            if busy:
+                data = msgspec.structs.replace(self._data, sources=(source,), snr_db=(low, high))
+                parts.append(
+                    features.features(features.summaries(SimulatedExamples(data).draw(rng, count, length, 0, True)))
+                )
+            else:
+                parts.append(features.on_noise(rng, count))
+        return np.concatenate(parts)[rng.permutation(rows)]

@@ -31,10 +31,11 @@ def to_onnx(stacks: Sequence[list[Affine]], front: Floats | None, basis: Floats 
         names = [f"constant{len(constants) + index}" for index in range(len(operands))]
         constants.extend(map(numpy_helper.from_array, operands, names))
         nodes.append(helper.make_node(operator, [source, *names], [f"value{len(nodes)}"]))
-        return nodes[-1].output[0]
+        name: str = nodes[-1].output[0]
+        return name
 
     width, start = len(stacks[0][0].weights if front is None else front), "features"
-    if basis is not None:
+    if basis is not None and front is not None:
         # I and Q share the basis, so they pass through it as two rows.
         rows = node("MatMul", node("Reshape", start, np.array([-1, len(basis)])), basis)
         start = node("Reshape", rows, np.array([-1, 2 * basis.shape[1]]))
@@ -54,7 +55,9 @@ def to_onnx(stacks: Sequence[list[Affine]], front: Floats | None, basis: Floats 
         for name, size in (("features", width), ("scores", len(stacks)))
     )
     graph = helper.make_graph(nodes, "specsense", [features], [scores], constants)
-    return helper.make_model(graph, producer_name="specsense", ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return helper.make_model(
+        graph, producer_name="specsense", ir_version=8, opset_imports=[helper.make_opsetid("", 17)]
+    )
 
 
 def with_card(model: onnx.ModelProto, card: Card) -> bytes:

@@ -45,7 +45,8 @@ class RecordedExamples:
         if len(self._noise.starts):
             # Part fresh and part the user's, so that the network cannot learn the recording by heart.
             share = rng.random((rows, 1), np.float32)
-            noise = np.sqrt(1 - share) * noise + np.sqrt(share) * self._noise.rows(rng, rows, width)
+            noise *= np.sqrt(1 - share)
+            noise += np.sqrt(share) * self._noise.rows(rng, rows, width)
         if not busy:
             return noise
         # A recorded signal brings unit noise with it, and can only be made weaker.
@@ -66,7 +67,11 @@ def open_recordings(recordings: Recordings, width: int) -> tuple[RecordedExample
     noise = _split([file.samples for file in quiet], [file.idle for file in quiet], width)
     if not all(len(part.starts) for part in signal):
         raise InputError("the recordings hold too little signal to train on: annotate more of it, or record longer")
-    return RecordedExamples(signal[0], noise[0], recordings.snr_db), RecordedExamples(signal[1], noise[1], recordings.snr_db), rates.pop()
+    return (
+        RecordedExamples(signal[0], noise[0], recordings.snr_db),
+        RecordedExamples(signal[1], noise[1], recordings.snr_db),
+        rates.pop(),
+    )
 
 
 class _Labelled(NamedTuple):
@@ -79,7 +84,10 @@ class _Labelled(NamedTuple):
 def _label(name: str, recordings: Recordings, until: float) -> _Labelled:
     """Annotations say what is signal, if there are any. Noise is only what the detectors also call idle."""
     with open_recording(name, recordings.format, recordings.rate_hz) as stream:
-        raw, about = stream.read(min(MAX_SAMPLES, int(until * (stream.about.sample_count or MAX_SAMPLES)))), stream.about
+        raw, about = (
+            stream.read(min(MAX_SAMPLES, int(until * (stream.about.sample_count or MAX_SAMPLES)))),
+            stream.about,
+        )
         ranges = annotated_ranges(stream)
     config = SensorConfig(rate_hz=about.rate_hz, interval_s=_CELL / (about.rate_hz or 1), events=False)
     framer, sensor = Framer(config, margin=0), Sensor(config)

@@ -12,10 +12,12 @@ import msgspec
 import numpy as np
 
 from specsense_blocks.arrays import Floats
-from specsense_blocks.detectors.card import Card, Contract, Null
+from specsense_blocks.detectors.base import Detector
+from specsense_blocks.detectors.card import Card
 from specsense_blocks.detectors.network import Network
 from specsense_blocks.detectors.neural import NeuralDetector
-from specsense_blocks.dsp.tails import table_log_sf
+from specsense_blocks.detectors.registry import signature_features
+from specsense_blocks.detectors.signature import SignatureDetector
 from specsense_blocks.errors import SpecsenseError
 from specsense_training import calibration, export
 from specsense_training.dataset import Dataset, SignatureDataset, WindowDataset, labelled
@@ -50,17 +52,24 @@ def train(recipe: Recipe, checkpoints: Path | None = None, progress: Progress = 
 
     progress("calibrating", 0)
     rng, trials = np.random.default_rng([recipe.seed, _CALIBRATION]), recipe.training.calibration_windows
-    if contract.features == "signature":
-        null = calibration.calibrate_features(network, members[0].held_out, rng, trials)
+    if isinstance(dataset := members[0].held_out, SignatureDataset):
+        null, *shorter = (
+            calibration.calibrate_features(network, kind, rng, trials) for kind in dataset.by_missing_cues()
+        )
+        features = signature_features(contract, contract.window, dataset.rate_hz(recipe.data.sources[0]))
+        detector: Detector = SignatureDetector(features, network, [null, *shorter][features.missing])
+        test_examples = SimulatedExamples(msgspec.structs.replace(recipe.data, sources=recipe.data.sources[:1]))
     else:
-        null = calibration.calibrate_windows(network, contract, rng, trials)
+        null, shorter = calibration.calibrate_windows(network, contract, rng, trials), []
+        detector = NeuralDetector(contract.window, network, contract, null)
     progress("calibrating", 1)
-    results |= _test(recipe, contract, network, null, members[0].held_out, test_examples)
+    results |= _test(recipe, detector, test_examples)
     card = Card(
         name=recipe.name,
         description=recipe.description,
         contract=contract,
         null=null,
+        shorter_nulls=tuple(shorter),
         seed=recipe.seed,
         recipe=msgspec.to_builtins(recipe),
         results={name: float(f"{value:.4g}") for name, value in results.items()},
@@ -97,7 +106,9 @@ class _Member:
         def run(name: str, loss: Any, variables: list[Any], examples: int) -> None:
             number = next(numbers)
             path = checkpoints and checkpoints / f"{digest}-{number}.npz"
-            Stage(name, [recipe.seed, number, index], schedule, self._draw, path).fit(loss, variables, examples, progress)
+            Stage(name, [recipe.seed, number, index], schedule, self._draw, path).fit(
+                loss, variables, examples, progress
+            )
 
         inputs = self._dataset.width if self.front is None else self.front.shape[1]
         model = build_model(layout, inputs, recipe.seed)
@@ -110,7 +121,9 @@ class _Member:
                 smaller = build_model(msgspec.structs.replace(layout, hidden=hidden), inputs, recipe.seed)
                 keep_best_units(model, smaller, self._draw(np.random.default_rng(recipe.seed), 20_000)[0])
                 model = smaller
-                run(f"pruning to {hidden}", classification_loss(model), model.trainable_weights, schedule.prune_examples)
+                run(
+                    f"pruning to {hidden}", classification_loss(model), model.trainable_weights, schedule.prune_examples
+                )
         self._model, stack = model, as_matrices(model)
         if recipe.input.bank_snr_db:
             # Members are calibrated together, so their scores on noise must be alike.
@@ -121,7 +134,8 @@ class _Member:
         return stack
 
     def _keras_scores(self, features: Floats) -> Floats:
-        return (np.asarray(self._model(self._inputs(features)))[:, 0] - self._shift) / self._scale
+        scores: Floats = (np.asarray(self._model(self._inputs(features)))[:, 0] - self._shift) / self._scale
+        return scores
 
     def check(self, network: Network, column: int) -> float:
         """The largest difference between Keras and the exported graph, in standard deviations of the score."""
@@ -129,7 +143,9 @@ class _Member:
         expected = self._keras_scores(features)
         error = float(np.abs(network(features)[:, column] - expected).max() / expected.std())
         if not error <= _EXPORT_TOLERANCE:
-            raise SpecsenseError(f"the exported model differs from Keras by {error:.2g} deviations: did training diverge?")
+            raise SpecsenseError(
+                f"the exported model differs from Keras by {error:.2g} deviations: did training diverge?"
+            )
         return error
 
 
@@ -143,18 +159,12 @@ def _simulated_member(recipe: Recipe, snr_db: float | None) -> _Member:
     return _Member(recipe, dataset, dataset)
 
 
-def _test(
-    recipe: Recipe, contract: Contract, network: Network, null: Null, dataset: Dataset, examples: Examples
-) -> dict[str, float]:
+def _test(recipe: Recipe, detector: Detector, examples: Examples) -> dict[str, float]:
     """False alarms and detection at a requested Pfa of 0.01, on examples that nothing else has seen."""
     rng, rows = np.random.default_rng([recipe.seed, _TEST]), recipe.training.validation_examples
 
     def log_p(busy: bool) -> Floats:
-        if contract.features == "signature":
-            scores = network(dataset.draw(rng, rows, busy))[:, 0]
-            return table_log_sf(scores, np.array(null.scores), np.array(null.log_p), null.slope)
-        detector = NeuralDetector(contract.window, network, contract, null)
-        batches = (examples.draw(rng, 500, contract.window, contract.margin, busy) for _ in range(0, rows, 500))
+        batches = (examples.draw(rng, 500, detector.interval, recipe.input.margin, busy) for _ in range(0, rows, 500))
         return np.concatenate([detector.detect(batch).log_p for batch in batches])
 
     return {name: float(np.mean(log_p(busy) < np.log(0.01))) for name, busy in (("pfa", False), ("pd", True))}

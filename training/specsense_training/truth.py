@@ -12,5 +12,8 @@ def annotated_ranges(stream: Stream) -> list[tuple[int, int]]:
     if not isinstance(stream, FileStream) or not (metadata := stream.layout.metadata):
         return []
     offset, total = metadata["global"].get("core:offset", 0), stream.about.sample_count or 0
-    marks = [(int(a.get("core:sample_start", 0)) - offset, a.get("core:sample_count")) for a in metadata.get("annotations", [])]
+    marks = [
+        (int(a.get("core:sample_start", 0)) - offset, a.get("core:sample_count"))
+        for a in metadata.get("annotations", [])
+    ]
     return [(start, total if count is None else start + int(count)) for start, count in marks]

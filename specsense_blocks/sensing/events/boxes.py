@@ -66,7 +66,9 @@ def measure(rows: Floats, box: Box) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
-def walk(values: Floats, level: float, depth: float, cells: float, gap: float, deficit: float) -> tuple[int, float, int]:
+def walk(
+    values: Floats, level: float, depth: float, cells: float, gap: float, deficit: float
+) -> tuple[int, float, int]:
     """Follow a signal of mean `level` along `values`, each a mean of `cells` cells, by a cumulative sum.
 
     Silence costs 1 a step. The walk gives up once it is further below its best than both `gap` and what
@@ -106,7 +108,9 @@ def gap_frames(across: Floats, longest: float) -> float:
 
 
 @kernel
-def _span(values: Floats, begin: int, end: int, level: float, depth: float, cells: float, gap: float) -> tuple[int, int]:
+def _span(
+    values: Floats, begin: int, end: int, level: float, depth: float, cells: float, gap: float
+) -> tuple[int, int]:
     """The signal around the highest of values[begin:end]."""
     peak = begin
     for n in range(begin, end):
@@ -145,7 +149,9 @@ def grow(rows: Floats, seed: Box, frames_per_row: int, longest_gap_frames: float
 
 
 @kernel
-def follow(along: Floats, across: Floats, least: float, longest_gap_frames: float, deficit: float) -> tuple[int, float, int]:
+def follow(
+    along: Floats, across: Floats, least: float, longest_gap_frames: float, deficit: float
+) -> tuple[int, float, int]:
     """`walk` on through new frames of a signal whose mean spectrum is `across`, and whose level is at `least` this."""
     gap = max(_LEAST_GAP, gap_frames(across, longest_gap_frames))
     return walk(along, max(across.mean(), least), _TIME_DEPTH, len(across), gap, deficit)

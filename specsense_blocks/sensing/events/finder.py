@@ -94,7 +94,9 @@ class Finder:
     def _follow(self, track: Track) -> None:
         band = self._rows[self._kept :, track.lower : track.upper]
         along = boxes.mean_along(self._rows[self._kept :], track.lower, track.upper)
-        length, track.deficit, gave_up = boxes.follow(along, track.sums / track.frames, track.least_level, self.gap_frames, track.deficit)
+        length, track.deficit, gave_up = boxes.follow(
+            along, track.sums / track.frames, track.least_level, self.gap_frames, track.deficit
+        )
         if length:
             track.extend(self.searched + length, band[:length].sum(axis=0, dtype=float), np.fmax(along[:length], 1))
             self._note_flags(track)
@@ -112,7 +114,10 @@ class Finder:
         per_row, room = heights[0], MAX_TRACKS
         wanted = np.zeros((len(limits), len(rows)), bool)
         for level in range(len(limits)):  # only tiles that reach into the new rows
-            wanted[level, max(0, (len(rows) - self.page_frames // per_row) // STEP**level - 1) : len(rows) // STEP**level - 1] = True
+            wanted[
+                level,
+                max(0, (len(rows) - self.page_frames // per_row) // STEP**level - 1) : len(rows) // STEP**level - 1,
+            ] = True
         while room > 0 and len(tiles := strongest_tiles(rows, limits, wanted)):
             tiles, index = tiles[np.argsort(-tiles[:, 0], kind="stable")], 0
             while room > 0:
@@ -136,7 +141,14 @@ class Finder:
         self._note_flags(track)
         _, deficit, gave_up = boxes.follow(along[length:].repeat(per_row), across, 1.0, self.gap_frames, 0.0)
         gap = boxes.gap_frames(across, self.gap_frames) + 2 * per_row
-        whole = next((other for other in self.open + self._closed if other.stop + gap >= first and other.first - gap <= stop and is_part(track, other, gap)), None)
+        whole = next(
+            (
+                other
+                for other in self.open + self._closed
+                if other.stop + gap >= first and other.first - gap <= stop and is_part(track, other, gap)
+            ),
+            None,
+        )
         if whole is None:
             track.deficit = deficit
             track.unsure = unsure * per_row
@@ -161,7 +173,9 @@ def _over_floor(spectra: Samples, flags: Array, levels: Floats, gains: Floats, f
             row[:] = WIPED
             continue
         for n in range(len(row)):
-            row[n] = (values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1]) * gains[n] * scale + fill[n]
+            row[n] = (values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1]) * gains[n] * scale + fill[
+                n
+            ]
 
 
 @kernel
@@ -181,7 +195,7 @@ def _mean_of(rows: Floats, box: Box) -> float:
         cells, part = rows[index, box.lower : box.upper], np.float32(0)
         for n in range(len(cells)):
             part += cells[n]
-        total += part
+        total += float(part)
     return total / ((box.stop - box.first) * (box.upper - box.lower))
 
 

@@ -17,7 +17,8 @@ def tile_log_p(mean: Floats, frames: Floats, bins: Floats, doubt: Doubt) -> Floa
     the far tail on the safe side.
     """
     dof = np.minimum(0.375 * (bins + 1), bins) * frames
-    return doubt.widen(gamma_log_sf(dof, dof * mean)[None], dof, frames)[0]
+    log_p: Floats = doubt.widen(gamma_log_sf(dof, dof * mean)[None], dof, frames)[0]
+    return log_p
 
 
 def box_log_p(mean: float, frames: int, bins: int, doubt: Doubt) -> float:
@@ -39,9 +40,7 @@ def tile_limits(heights: list[int], widths: list[int], size: int, budget: float,
 
 
 @functools.lru_cache(maxsize=1024)
-def _limits(
-    heights: tuple[int, ...], widths: tuple[int, ...], size: int, budget: float, *doubts: float
-) -> Floats:
+def _limits(heights: tuple[int, ...], widths: tuple[int, ...], size: int, budget: float, *doubts: float) -> Floats:
     frames, bins = (grid.ravel().astype(float) for grid in np.meshgrid(heights, widths, indexing="ij"))
     target = np.log(np.minimum(budget * frames * bins / size, 0.01))
     doubt = Doubt(*np.array(doubts)[:, None])
@@ -50,4 +49,5 @@ def _limits(
         middle = (low + high) / 2
         passed = tile_log_p(np.exp(middle), 2 * frames, 2 * bins, doubt) < target
         low, high = np.where(passed, low, middle), np.where(passed, middle, high)
-    return np.exp(high).reshape(len(heights), len(widths))
+    limits: Floats = np.exp(high).reshape(len(heights), len(widths))
+    return limits

@@ -6,8 +6,8 @@ import numpy as np
 
 from specsense_blocks.arrays import Samples
 from specsense_blocks.dsp.blind import MIN_CARRIERS, Found, find_ofdm
-from specsense_blocks.sensing.events.track import Track
 from specsense_blocks.records import Ofdm
+from specsense_blocks.sensing.events.track import Track
 
 MAX_SAMPLES = 1 << 16  # of one track, after decimation to its bandwidth
 _MAX_HELD = 1 << 19
@@ -17,7 +17,9 @@ _CREDIT, _CREDIT_HZ = 1 << 20, 100_000
 
 def describe(found: Found, rate_hz: float) -> Ofdm:
     prefix = found.period - found.fft_len
-    return Ofdm(round(found.fft_len), round(prefix), round(rate_hz / found.fft_len, 2), float(f"{prefix / rate_hz:.3g}"))
+    return Ofdm(
+        round(found.fft_len), round(prefix), round(rate_hz / found.fft_len, 2), float(f"{prefix / rate_hz:.3g}")
+    )
 
 
 class Identifier:
@@ -40,7 +42,9 @@ class Identifier:
             return
         hop = self._size // 2
         begin, end = max(track.first * hop, track.sampled_to), (track.stop - 1) * hop
-        track.samples += [block[max(0, begin - at) : end - at] for at, block in self._blocks if begin - len(block) < at < end]
+        track.samples += [
+            block[max(0, begin - at) : end - at] for at, block in self._blocks if begin - len(block) < at < end
+        ]
         track.sampled_to = end
         wanted = min(MAX_SAMPLES * self._size // track.bins, _MAX_HELD)
         if not track.samples or not (ended or sum(map(len, track.samples)) >= wanted):

@@ -12,13 +12,13 @@ from specsense_blocks.dsp.conditioning import Clean, Flag
 from specsense_blocks.dsp.floor import DYNAMIC_RANGE
 from specsense_blocks.dsp.spectrogram import Frames
 from specsense_blocks.dsp.tracker import Estimate
+from specsense_blocks.records import Event, Ofdm, flag_names
+from specsense_blocks.sensing.decisions import Clock, Table
 from specsense_blocks.sensing.events.finder import Finder
 from specsense_blocks.sensing.events.limits import box_log_p
 from specsense_blocks.sensing.events.numerology import Identifier, describe
 from specsense_blocks.sensing.events.runs import Run, RunFinder
 from specsense_blocks.sensing.events.track import Track, is_side_effect
-from specsense_blocks.records import Event, Ofdm, flag_names
-from specsense_blocks.sensing.decisions import Clock, Table
 from specsense_blocks.sensing.tuning import Tuning
 
 ONGOING_EVERY_S = 1.0
@@ -95,7 +95,9 @@ class Reporter:
     def _is_side_effect(self, track: Track) -> bool:
         # Tracks are remembered in the order in which they ended, give or take a page.
         earliest = track.first - 4 * track.blur
-        lately = itertools.takewhile(lambda other: other.stop + 2 * self._finder.page_frames >= earliest, reversed(self._recent))
+        lately = itertools.takewhile(
+            lambda other: other.stop + 2 * self._finder.page_frames >= earliest, reversed(self._recent)
+        )
         return any(
             is_side_effect(track, other, self._plan.size, clipped=bool(other.flags))
             for other in (*self._finder.open, *lately)
@@ -107,7 +109,9 @@ class Reporter:
         start, stop = ((at - self._clock.sample) // self._hop for at in (run.start, run.stop))
         lower, upper = self._plan.lower[run.channel], self._plan.upper[run.channel]
         margin, near = self._plan.interval // self._hop + 1, (*self._finder.open, *self._recent)
-        start = max(start, min((track.first for track in self._recent), default=0)) if len(self._recent) == 256 else start
+        start = (
+            max(start, min((track.first for track in self._recent), default=0)) if len(self._recent) == 256 else start
+        )
         covered = sum(
             max(0, min(track.stop + margin, stop) - max(track.first - margin, start))
             for track in near
@@ -143,19 +147,25 @@ class Reporter:
         level = max(track.level - 1, 1e-9)
         late, early = (_unfilled(edge, level) for edge in (track.envelope[:2], track.ending[-2:]))
         if track.frames < 4:
-            late = early = (track.frames - max(1, float(np.sum(track.envelope - 1) / max(track.envelope.max() - 1, 1e-9)))) / 2
+            late = early = (
+                track.frames - max(1, float(np.sum(track.envelope - 1) / max(track.envelope.max() - 1, 1e-9)))
+            ) / 2
         start = 0 if track.first <= 1 else round((track.first - 0.5 + late) * self._hop)
         stop = round((track.stop - 0.5 - early) * self._hop)
         stop = self._position if stop > self._position - plan.size else stop
-        steady = start < plan.timing.startup / 8 and stop >= min(plan.timing.startup, self._position) and any(
-            line.lower < track.upper and line.upper > track.lower for line in floor.steady
+        steady = (
+            start < plan.timing.startup / 8
+            and stop >= min(plan.timing.startup, self._position)
+            and any(line.lower < track.upper and line.upper > track.lower for line in floor.steady)
         )
         log_p = box_log_p(track.level, track.frames, track.bins, finder.doubt)
         return self._event(
             track,
             ongoing,
             (self._clock.sample + start, self._clock.sample + max(stop, start + 1)),
-            tuple(plan.lower_hz + (edge - 0.5) * plan.rate_hz / plan.size for edge in (max(bins.start, 0.5), bins.stop)),
+            tuple(
+                plan.lower_hz + (edge - 0.5) * plan.rate_hz / plan.size for edge in (max(bins.start, 0.5), bins.stop)
+            ),
             log_p + np.log(finder.shapes * plan.size / track.bins),
             (float(ratio @ noise), float(noise.sum() / np.exp(self._tuning.level_offset))),
             track.flags | int(Flag.STEADY) * steady,
@@ -166,7 +176,9 @@ class Reporter:
         plan, found = self._plan, self._tuning.ofdm
         powers = run.power / run.intervals, run.noise / run.intervals
         ofdm = found and describe(found, plan.rate_hz)
-        return self._event(run, ongoing, (run.start, run.stop), plan.channels[run.channel][1:], run.log_p, powers, 0, ofdm)
+        return self._event(
+            run, ongoing, (run.start, run.stop), plan.channels[run.channel][1:], run.log_p, powers, 0, ofdm
+        )
 
     def _event(
         self,
@@ -181,7 +193,9 @@ class Reporter:
     ) -> Event:
         signal.id = signal.id or next(self._ids)
         (start, stop), (power, noise) = samples, powers
-        snr_db, power_dbfs = (round(10 * math.log10(value), 2) if value > 0 else None for value in (power / noise - 1, power))
+        snr_db, power_dbfs = (
+            round(10 * math.log10(value), 2) if value > 0 else None for value in (power / noise - 1, power)
+        )
         return Event(
             id=signal.id,
             ongoing=ongoing,

@@ -18,7 +18,9 @@ from specsense_training.evaluation.rates import Row, detection_rate
 from specsense_training.evaluation.stimuli import best_detection_rate, recording_path, trials
 
 
-def run(experiment: Experiment, cache: Path, quick: bool = False, say: Callable[[str], None] = lambda _: None) -> list[Row]:
+def run(
+    experiment: Experiment, cache: Path, quick: bool = False, say: Callable[[str], None] = lambda _: None
+) -> list[Row]:
     rows: list[Row] = []
     for panel in experiment.panels:
         reached: set[str] = set()
@@ -48,7 +50,11 @@ def _measure(experiment: Experiment, named: list[tuple[Case, str]], idle: dict[o
         group = [(case, name) for case, name in named if case.stimulus == stimulus and _applies(case, name)]
         # Idle trials do not depend on the signal, so a curve's points share them.
         keys = [(name, case.ofdm, stimulus.interval, stimulus.transitions and stimulus.snr_db) for case, name in group]
-        new = {key: pair for key, pair in zip(keys, group, strict=True) if key not in idle and pair[0].threshold == "measured"}
+        new = {
+            key: pair
+            for key, pair in zip(keys, group, strict=True)
+            if key not in idle and pair[0].threshold == "measured"
+        }
         idle.update(zip(new, _listen(stimulus, list(new.values()), busy=False), strict=True))
         for (case, name), key, busy in zip(group, keys, _listen(stimulus, group, busy=True), strict=True):
             yield _row(experiment, case, name, busy, idle.get(key))
@@ -95,7 +101,10 @@ def _row(experiment: Experiment, case: Case, name: str, busy: Floats, idle: Floa
 
 def _timed(case: Case, name: str) -> Row:
     """Time for each interval, in a batch."""
-    detector, batch = bare_detector(case, name), next(trials(msgspec.structs.replace(case.stimulus, trials=1000), False))
+    detector, batch = (
+        bare_detector(case, name),
+        next(trials(msgspec.structs.replace(case.stimulus, trials=1000), False)),
+    )
     times = []
     for _ in range(12):
         began = time.perf_counter()

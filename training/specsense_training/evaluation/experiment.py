@@ -41,7 +41,11 @@ class Stimulus(Settings, frozen=True):
 
     @property
     def data(self) -> Data:
-        sources = (Source(signal=self.signal, propagation=self.propagation, rate_hz=self.rate_hz, align=self.align),) if self.signal else ()
+        sources = (
+            (Source(signal=self.signal, propagation=self.propagation, rate_hz=self.rate_hz, align=self.align),)
+            if self.signal
+            else ()
+        )
         return Data(
             sources=sources,
             snr_db=(self.snr_db, self.snr_db),
@@ -94,7 +98,10 @@ class Experiment(Settings, frozen=True):
                     changes = {key: changes}
                 changes["x"] = point
             cell = merged(self.base, panel)
-            tables = (merged(merged(cell, curve), changes) | {"paper": paper.get(curve.get("label"), [])} for curve in self.curves)
+            tables = (
+                merged(merged(cell, curve), changes) | {"paper": paper.get(curve.get("label"), [])}
+                for curve in self.curves
+            )
             grid.append([load(Case, merged(table, self.quick if quick else {}), self.name) for table in tables])
         return grid
 

@@ -26,7 +26,15 @@ def separation(case: Case, path: Path) -> list[Row]:
         centred = values - values.mean(axis=0)
         points = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
         rows += [
-            Row(panel=f"{case.title}: {case.label} {layer}", curve="busy" if 2 * n >= len(points) else "idle", x=x, value=y, low=y, high=y, trials=1)
+            Row(
+                panel=f"{case.title}: {case.label} {layer}",
+                curve="busy" if 2 * n >= len(points) else "idle",
+                x=x,
+                value=y,
+                low=y,
+                high=y,
+                trials=1,
+            )
             for n, (x, y) in enumerate(points.tolist())
         ]
     return rows

@@ -39,7 +39,9 @@ def detector_name(case: Case, cache: Path) -> str:
 
 
 def bare_detector(case: Case, name: str) -> Detector:
-    return build_detector(name, Setting(case.stimulus.interval, case.stimulus.rate_hz, find_profile(case.profile, case.ofdm)))
+    return build_detector(
+        name, Setting(case.stimulus.interval, case.stimulus.rate_hz, find_profile(case.profile, case.ofdm))
+    )
 
 
 @functools.cache

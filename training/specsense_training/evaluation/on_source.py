@@ -22,12 +22,17 @@ _SNR_STEP_DB, _STEPS = 3, 7
 class _Truth:
     def __init__(self, stream: Stream, config: SensorConfig) -> None:
         self.about: About = stream.about
-        self.config, self.samples = msgspec.structs.replace(config, events=False, channels=None), stream.read(MAX_SAMPLES)
+        self.config, self.samples = (
+            msgspec.structs.replace(config, events=False, channels=None),
+            stream.read(MAX_SAMPLES),
+        )
         self.busy = np.zeros(len(self.samples), bool)
         for start, stop in annotated_ranges(stream):
             self.busy[start:stop] = True
         if self.busy.all() or not self.busy.any():
-            raise InputError(f"{self.about.name} needs both annotated and unannotated stretches: annotate its signals in SigMF")
+            raise InputError(
+                f"{self.about.name} needs both annotated and unannotated stretches: annotate its signals in SigMF"
+            )
 
     def log_p(self, samples: Samples, **changes: object) -> dict[str, tuple[Floats, Floats]]:
         """Each detector's log p-values on wholly busy and on wholly idle intervals."""
@@ -37,7 +42,11 @@ class _Truth:
         columns = {name: [d.detectors[name].p_value for d in decisions] for name in sensor.detectors}
         columns |= {"fused": [d.p_value or 0 for d in decisions]} if len(columns) > 1 else {}
         logs = {name: np.log(np.array(column) + 1e-300) for name, column in columns.items()}
-        return {name: (values[shares == 1], values[shares == 0]) for name, values in logs.items() if (shares == 1).any() and (shares == 0).any()}
+        return {
+            name: (values[shares == 1], values[shares == 0])
+            for name, values in logs.items()
+            if (shares == 1).any() and (shares == 0).any()
+        }
 
 
 def evaluate_source(stream: Stream, config: SensorConfig) -> list[tuple[Experiment, list[Row]]]:
@@ -52,9 +61,22 @@ def evaluate_source(stream: Stream, config: SensorConfig) -> list[tuple[Experime
     def misses(x: float, samples: Samples, **changes: object) -> list[Row]:
         rows = []
         for curve, (busy, idle) in truth.log_p(samples, **changes).items():
-            value, alarms = (float(np.mean(values)) for values in (busy >= np.log(config.pfa), idle < np.log(config.pfa)))
+            value, alarms = (
+                float(np.mean(values)) for values in (busy >= np.log(config.pfa), idle < np.log(config.pfa))
+            )
             low, high = wilson(value, len(busy))
-            rows.append(Row(panel=name, curve=curve, x=x, value=value, low=low, high=high, trials=len(busy), requested_pfa_gave=alarms))
+            rows.append(
+                Row(
+                    panel=name,
+                    curve=curve,
+                    x=x,
+                    value=value,
+                    low=low,
+                    high=high,
+                    trials=len(busy),
+                    requested_pfa_gave=alarms,
+                )
+            )
         return rows
 
     # The SNR is lowered by adding noise, from wherever it is down to where signals vanish.
@@ -63,14 +85,29 @@ def evaluate_source(stream: Stream, config: SensorConfig) -> list[tuple[Experime
     by_snr, extra = [], white_noise(np.random.default_rng(0), len(truth.samples))
     for target_db in min(snr_db, 0) - _SNR_STEP_DB * np.arange(_STEPS)[::-1]:
         rise = from_db(snr_db - target_db)
-        known = {"noise": None, "noise_db": None if config.noise_db is None else config.noise_db + float(snr_db - target_db)}
-        by_snr += misses(round(float(target_db), 1), truth.samples + np.float32(np.sqrt(noise * (rise - 1))) * extra, **known)
+        known = {
+            "noise": None,
+            "noise_db": None if config.noise_db is None else config.noise_db + float(snr_db - target_db),
+        }
+        by_snr += misses(
+            round(float(target_db), 1), truth.samples + np.float32(np.sqrt(noise * (rise - 1))) * extra, **known
+        )
     plan, by_time = sensor_for(truth.about, truth.config).plan, []
     shortest = max(2 * pool.framing.length for listener in plan.listeners for pool in listener.detector.pools)
     for interval in sorted({max(shortest, 32, round(plan.interval * 2.0**step)) for step in range(-4, 3)}):
         by_time += misses(interval / plan.rate_hz, truth.samples, interval_s=interval / plan.rate_hz)
     return [
-        (Experiment(name="roc", title="Receiver operating characteristic", measure="detection", x_label="False-alarm rate"), roc),
+        (
+            Experiment(
+                name="roc", title="Receiver operating characteristic", measure="detection", x_label="False-alarm rate"
+            ),
+            roc,
+        ),
         (Experiment(name="miss-vs-snr", title=f"Misses at a requested Pfa of {config.pfa:g}"), by_snr),
-        (Experiment(name="miss-vs-time", title=f"Misses at a requested Pfa of {config.pfa:g}", x_label="Sensing time (s)"), by_time),
+        (
+            Experiment(
+                name="miss-vs-time", title=f"Misses at a requested Pfa of {config.pfa:g}", x_label="Sensing time (s)"
+            ),
+            by_time,
+        ),
     ]

@@ -1,5 +1,7 @@
 """Measured rates with confidence intervals, and the rows that hold them."""
 
+import itertools
+
 import msgspec
 import numpy as np
 from scipy import special
@@ -34,14 +36,20 @@ def detection_rate(busy: Floats, idle: Floats | None, pfa: float) -> tuple[float
         rate = float(np.mean(busy < np.log(pfa)))
         return rate, *wilson(rate, len(busy))
     # The threshold's own error is as large as that of the busy trials.
-    strict, rate, lax = (float(np.mean(busy < limit)) for limit in np.quantile(idle, np.sort([pfa, *wilson(pfa, len(idle))])))
+    strict, rate, lax = (
+        float(np.mean(busy < limit)) for limit in np.quantile(idle, np.sort([pfa, *wilson(pfa, len(idle))]))
+    )
     low, high = wilson(rate, len(busy))
-    return rate, max(0, rate - float(np.hypot(rate - low, rate - strict))), min(1, rate + float(np.hypot(high - rate, lax - rate)))
+    return (
+        rate,
+        max(0, rate - float(np.hypot(rate - low, rate - strict))),
+        min(1, rate + float(np.hypot(high - rate, lax - rate))),
+    )
 
 
 def reaches(rows: list[Row], target: float) -> float | None:
     """The x at which one curve's detection rate passes `target`, between the points on each side."""
-    for before, after in zip(rows, rows[1:], strict=False):
+    for before, after in itertools.pairwise(rows):
         if before.value < target <= after.value:
             z = special.ndtri(np.clip([before.value, target, after.value], 0.5 / after.trials, 1 - 0.5 / after.trials))
             return float(before.x * (after.x / before.x) ** ((z[1] - z[0]) / (z[2] - z[0])))

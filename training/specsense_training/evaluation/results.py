@@ -11,7 +11,12 @@ from matplotlib.figure import Figure
 from specsense_training.evaluation.experiment import Experiment
 from specsense_training.evaluation.rates import Row
 
-_Y_LABELS = {"miss": "Miss rate", "detection": "Detection rate", "microseconds": "Microseconds a window", "features": ""}
+_Y_LABELS = {
+    "miss": "Miss rate",
+    "detection": "Detection rate",
+    "microseconds": "Microseconds a window",
+    "features": "",
+}
 
 
 def curves(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
@@ -35,8 +40,12 @@ def save(experiment: Experiment, rows: list[Row], folder: Path) -> None:
         axes = figure.add_subplot(lines, columns, number)
         axes.set_title(title, fontsize=10, parse_math=False)
         _draw(axes, experiment, panel, labels)
-    legend = {label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 5) or 1, frameon=False, fontsize=9)
+    legend = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(
+        legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 5) or 1, frameon=False, fontsize=9
+    )
     figure.suptitle(experiment.title)
     figure.savefig(folder / f"{experiment.name}.png", dpi=80)
 
@@ -54,12 +63,23 @@ def _draw(axes: Axes, experiment: Experiment, panel: dict[str, list[Row]], label
             axes.plot(x, value, ".-", color=colour, label=label)
             axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
         if printed := [(row.x, row.paper) for row in rows if row.paper is not None]:
-            axes.plot(*zip(*printed, strict=True), "*", color=colour, markersize=11, markeredgecolor="black", markeredgewidth=0.4)
+            axes.plot(
+                *zip(*printed, strict=True),
+                "*",
+                color=colour,
+                markersize=11,
+                markeredgecolor="black",
+                markeredgewidth=0.4,
+            )
             axes.plot([], [], "*", color="grey", label="as the paper prints it")
         if rows[0].bound is not None and (bound := tuple(row.bound for row in rows)) not in bounds:
             bounds.add(bound)
             axes.plot(x, np.array(bound, float), "k--", linewidth=1, label="bound")
     axes.set_ylabel(_Y_LABELS[experiment.measure])
     if experiment.measure in ("miss", "detection"):
-        axes.set(xlabel=experiment.x_label, ylim=(-0.02, 1.02), xscale="log" if x.min() > 0 and x.max() > 7 * x.min() else "linear")
+        axes.set(
+            xlabel=experiment.x_label,
+            ylim=(-0.02, 1.02),
+            xscale="log" if x.min() > 0 and x.max() > 7 * x.min() else "linear",
+        )
         axes.grid(alpha=0.3)

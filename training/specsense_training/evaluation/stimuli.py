@@ -56,7 +56,9 @@ def best_detection_rate(case: Case, pfa: float) -> float | None:
     if case.bound == "matched-filter":
         return float(special.ndtr(np.sqrt(2 * stimulus.interval * from_db(stimulus.snr_db)) + special.ndtri(pfa)))
     told = {"propagation": Propagation(phase_deg=0), "noise_uncertainty_db": 0.0, "transitions": False, "margin": 0}
-    return case.bound and _quadratic(msgspec.structs.replace(stimulus, **told, trials=5 * min(stimulus.trials, 20_000)), pfa)
+    return case.bound and _quadratic(
+        msgspec.structs.replace(stimulus, **told, trials=5 * min(stimulus.trials, 20_000)), pfa
+    )
 
 
 @functools.cache
@@ -67,5 +69,8 @@ def _quadratic(stimulus: Stimulus, pfa: float) -> float:
     covariance = sum((part.T @ part).astype(float) for part in parts) * from_db(stimulus.snr_db - 60) / stimulus.trials
     powers, directions = np.linalg.eigh(covariance)
     weights = (directions * np.sqrt(np.maximum(powers, 0) / (powers + 0.5))).astype(np.float32)
-    busy, idle = (np.concatenate([-np.sum((b.view(np.float32) @ weights) ** 2, axis=1) for b in trials(stimulus, on)]) for on in (True, False))
+    busy, idle = (
+        np.concatenate([-np.sum((b.view(np.float32) @ weights) ** 2, axis=1) for b in trials(stimulus, on)])
+        for on in (True, False)
+    )
     return detection_rate(busy, idle, pfa)[0]
