@@ -14,7 +14,7 @@ parameters:
   default: '64,8'
 
 inputs:
-- {label: frames, dtype: complex, vlen: "${ interval + 301 }"}
+- {label: frames, dtype: complex, vlen: "${ (interval + 812) // 512 * 512 }"}
 
 outputs:
 - {label: verdict, dtype: complex, vlen: 13, optional: false}

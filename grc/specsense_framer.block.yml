@@ -32,7 +32,7 @@ inputs:
 - {label: in, dtype: complex}
 
 outputs:
-- {label: frames, dtype: complex, vlen: "${ interval + 301 }"}
+- {label: frames, dtype: complex, vlen: "${ (interval + 812) // 512 * 512 }"}
 
 asserts:
 - ${ rate > 0 }

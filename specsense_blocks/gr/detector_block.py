@@ -43,7 +43,7 @@ class DetectorBlock(gr.sync_block):  # type: ignore[misc]
         headers = vectors.headers(verdicts)
         seen = ~np.isnan(headers["power"])
         if seen.any():
-            summaries = self.detector.summaries(frames[seen, vectors.HEADER_SIZE :])
+            summaries = self.detector.summaries(vectors.samples(frames, self.detector.interval)[seen])
             doubt = Doubt(*(headers[field][seen] for field in Doubt._fields))
             headers["statistic"][seen], headers["log_p"][seen] = self.detector.judge_in_doubt(summaries, doubt)
         evidence[:] = np.nan_to_num(headers["log_p"]) / -np.log(10)

@@ -43,7 +43,7 @@ class FramerBlock(gr.basic_block):  # type: ignore[misc]
         framer = Framer(config, vectors.MARGIN)
         if framer.interval != interval:
             raise InputError("the framer does not resample: leave the profile to the detector blocks")
-        self._queue, self.guard = _Queue(framer), Guard()
+        self._queue, self._interval, self.guard = _Queue(framer), interval, Guard()
         self._feed, self._tags = (
             Feed(framer.sensor, self._queue, DEFAULT_SETTLE_S),
             TagReader(About("", rate, config.freq_hz)),
@@ -61,8 +61,9 @@ class FramerBlock(gr.basic_block):  # type: ignore[misc]
             feed(self, chunk, self._tags, self._feed)
             self.consume_each(len(chunk))
         count, headers = min(len(out), len(self._queue.frames)), vectors.headers(out)
+        samples = vectors.samples(out, self._interval)
         for index in range(count):
-            about, out[index, vectors.HEADER_SIZE :], doubt = self._queue.frames.popleft()
+            about, samples[index], doubt = self._queue.frames.popleft()
             levels = (np.nan if level is None else from_db(level) for level in (about.power_dbfs, about.noise_dbfs))
             time_us = parse_time_ns(about.time) // 1000 if about.time else np.nan
             place = about.sample_start, about.sample_count, time_us, about.freq_lower_hz, about.freq_upper_hz

@@ -6,6 +6,7 @@ with the statistic and the log p-value filled in. Each header field is a float64
 
 import numpy as np
 
+from specsense_blocks.arrays import Array, Samples
 from specsense_blocks.detectors.base import Doubt
 
 # The lengths here also stand in grc/*.block.yml.
@@ -19,9 +20,14 @@ VERDICT = (np.complex64, HEADER_SIZE)
 
 
 def frame_type(interval: int) -> tuple[type, int]:
-    return np.complex64, HEADER_SIZE + interval + 2 * MARGIN
+    """Padded to whole pages, or GNU Radio would make its buffers hundreds of frames long."""
+    return np.complex64, -(-(HEADER_SIZE + interval + 2 * MARGIN) // 512) * 512
 
 
-def headers(vectors: np.typing.NDArray[np.complex64]) -> np.typing.NDArray[np.void]:
+def samples(frames: Samples, interval: int) -> Samples:
+    return frames[:, HEADER_SIZE : HEADER_SIZE + interval + 2 * MARGIN]
+
+
+def headers(vectors: Samples) -> Array:
     """A writable view of each vector's header."""
     return vectors[:, :HEADER_SIZE].view(HEADER)[:, 0]

@@ -53,7 +53,10 @@ def _fit(history: Floats, shifts: Floats, scales: Floats, least: float) -> None:
             # Only the upper half matters, and real noise is lopsided.
             scale = np.sqrt(np.mean((z[z >= middle] - middle) ** 2))
             scale = max(scale, (np.sort(z)[int(0.97 * len(z)) - 1] - middle) / 1.88)
-            # What the 1% point would be, against what chance explains in so few scores.
-            wrong = middle + 2.33 * scale > 2.33 + 1.5 * 2.3 / np.sqrt(len(z))
+            # What the 1% point would be, against what chance explains in so few scores. Noise that is known to
+            # be rough gets no benefit of that doubt.
+            chance = 1.5 / np.sqrt(len(z))
+            wrong = least > 0 or middle + 2.33 * scale > 2.33 * (1 + chance)
+            scale *= 1 + chance * (least > 0)
             shifts[detector, 0, channel] = max(middle, 0) if wrong else 0
             scales[detector, 0, channel] = min(max(scale, 1), MAX_SCALE) if wrong else 1

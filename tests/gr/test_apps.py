@@ -98,7 +98,7 @@ def test_the_live_radio_follows_its_slider(compiled, subscriber, soapy_environme
     play(
         compiled,
         "live_radio",
-        {"endpoint": subscriber.endpoint, "driver": "test", "samp_rate": 1e6},
+        {"endpoint": subscriber.endpoint, "driver": "test", "antenna": "A", "samp_rate": 1e6},
         *steps,
         environment=soapy_environment,
     )

@@ -54,7 +54,9 @@ def best_detection_rate(case: Case, pfa: float) -> float | None:
     """Both bounds are told the channel, the timing and the noise level."""
     stimulus = case.stimulus
     if case.bound == "matched-filter":
-        return float(special.ndtr(np.sqrt(2 * stimulus.interval * from_db(stimulus.snr_db)) + special.ndtri(pfa)))
+        clean = msgspec.structs.replace(stimulus, snr_db=60.0, margin=0, transitions=False, trials=1000)
+        energy = np.mean(np.abs(next(trials(clean, True))) ** 2) * stimulus.interval * from_db(stimulus.snr_db - 60)
+        return float(special.ndtr(np.sqrt(2 * energy) + special.ndtri(pfa)))
     told = {"propagation": Propagation(phase_deg=0), "noise_uncertainty_db": 0.0, "transitions": False, "margin": 0}
     return case.bound and _quadratic(
         msgspec.structs.replace(stimulus, **told, trials=5 * min(stimulus.trials, 20_000)), pfa
