@@ -67,6 +67,7 @@ class Scoreboard(Output):
 def run_demo(duration: str, snr_db: float, publish: str | None) -> None:
     spec = f"ofdm,duration={duration},snr_db={snr_db},on=100ms,off=150ms"
     board, console = Scoreboard(open_scene(spec)), display.console()
+    display.announce_compiling(console)
 
     def start(endpoint: str) -> Run:
         sensor = {"detectors": DETECTORS, "pfa": PFA, "interval": "2ms"}

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from specsense_blocks.dsp.kernel import on_first_compile
 from specsense_blocks.records import Event
 from specsense_blocks.units import format_hz, format_seconds
 
@@ -15,6 +16,11 @@ EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Notes")
 def console(stderr: bool = False) -> Console:
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     return made if made.is_terminal else Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=200)
+
+
+def announce_compiling(console: Console) -> None:
+    if console.is_terminal:
+        on_first_compile(lambda: console.print("Compiling for this processor, once: up to half a minute", style="dim"))
 
 
 def printable(text: str) -> str:

@@ -66,7 +66,8 @@ def _in_terms_of_flags(message: str) -> str:
 def run_sense(flags: dict[str, Any]) -> None:
     quiet = flags.pop("quiet")
     job = job_from_flags(flags)
-    rig, notes = Rig(job), display.console(stderr=True)
+    display.announce_compiling(notes := display.console(stderr=True))
+    rig = Rig(job)
     for_people = not (job.outputs.decisions or job.outputs.events or job.outputs.publish or job.outputs.csv == "-")
     report, tally = display.console() if for_people else notes, Tally()
     streaming = for_people and rig.about.live and not job.sweep

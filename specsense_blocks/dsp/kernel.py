@@ -1,10 +1,12 @@
 """How per-sample loops are compiled."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
 from specsense_blocks.arrays import Floats
 
@@ -18,6 +20,20 @@ def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL."""
     compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast(Function, compile_(function))
+
+
+def on_first_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` if a kernel is not in the cache, because the wait would otherwise look like a hang."""
+    notify = functools.cache(notify)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
 
 
 @kernel

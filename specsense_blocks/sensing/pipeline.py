@@ -23,6 +23,7 @@ from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane
 from specsense_blocks.sensing.tuning import Tuning
 
 _DEPTH = 2  # blocks in flight during a replay
+_PLAINLY_BUSY = 4.0  # times the noise power; such an interval says nothing about noise
 _LIVE_EVENT_DEPTH = 128
 
 
@@ -157,5 +158,5 @@ class Pipeline:
         self._decided += count
         flags = floors["flags"] | self._flags.take(count)[:, None]
         statistics, log_p = verdicts
-        log_p = self._tuning.corrected(log_p, flags & UNUSABLE == 0)
+        log_p = self._tuning.corrected(log_p, (flags & UNUSABLE == 0) & (power < _PLAINLY_BUSY * floors["noise"]))
         return Table(statistics, log_p, power, floors["noise"], flags, self._names, starts, self._plan.interval)
