@@ -1,5 +1,6 @@
 """The rows of speed.py that are not a rate of samples through the sensor."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -83,12 +84,21 @@ def wav_channels(folder: Path) -> str:
     )
     import soundfile
 
-    samples, times = np.fromfile(folder / "pmr.sigmf-data", np.int16).reshape(-1, 2), []
-    for repeats in (1, 10):
-        soundfile.write(folder / "pmr.wav", np.tile(samples, (repeats, 1)), 1_024_000)
-        times.append(command("sense", folder / "pmr.wav", "--freq", "446.1M", "--channels", "pmr446"))
-    whole, running = 10 * len(samples) / times[1], 9 * len(samples) / (times[1] - times[0])
-    return f"{whole / 1e6:.1f} MS/s on 100 s; {running / 1e6:.1f} once started"
+    samples, path = np.fromfile(folder / "pmr.sigmf-data", np.int16).reshape(-1, 2), folder / "pmr.wav"
+    tools = {"specsense": [*COMMAND, "sense", path, "--freq", "446.1M", "--channels", "pmr446"]}
+    if peer := shutil.which("substation"):  # from PyPI; it also demodulates what it finds
+        tools["substation"] = [peer, "--band", "pmr", "--iq-file", path, "--center-freq", "446.1e6"]
+    times: dict[str, list[float]] = {name: [] for name in tools}
+    for repeats in (1, 1, 10):  # the first run only warms the caches
+        soundfile.write(path, np.tile(samples, (repeats, 1)), 1_024_000)
+        for name, tool in tools.items():
+            times[name].append(
+                seconds(lambda tool=tool: subprocess.run(tool, cwd=folder, check=True, capture_output=True))
+            )
+    return "; ".join(
+        f"{name} {10 * len(samples) / long / 1e6:.1f} MS/s ({9 * len(samples) / (long - short) / 1e6:.1f} once started)"
+        for name, (_, short, long) in times.items()
+    )
 
 
 def first_result(folder: Path) -> str:

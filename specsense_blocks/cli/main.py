@@ -1,5 +1,6 @@
 """Every command's signature. Each imports its work only when it runs, so that --help is instant."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -298,6 +299,8 @@ def schema() -> None:
 def main() -> None:
     # The sensor brings its own threads. A BLAS pool beside them would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         sys.exit(app(prog_name="specsense", standalone_mode=False))
     except typer.TyperException as error:

@@ -19,6 +19,7 @@ class Wander(NamedTuple):
     variance: float = 0.0  # from one cell to the next
     flutter: float = 0.0  # over short stretches, times their length in samples
     rough: bool = False  # whether that is the noise's own doing, so that high cells still count as noise
+    ceiling: float = MAX_SPREAD / 2  # only noise under one bit may swing as far as MAX_SPREAD
 
 
 def measure_wander(levels: Floats, ideal: float, samples: int, known: Wander, centred: bool) -> tuple[Mask, Wander]:
@@ -32,7 +33,7 @@ def measure_wander(levels: Floats, ideal: float, samples: int, known: Wander, ce
         if known.rough and not (short and centred)
         else 0.0
     )
-    quiet, allowed = find_quiet(levels, np.sqrt(ideal), least)
+    quiet, allowed = find_quiet(levels, np.sqrt(ideal), least, known.ceiling)
     if quiet.sum() < 6:
         return quiet, known
     rough, middle = allowed**2 > 1.01 * ideal, float(np.median(levels[quiet]))
@@ -42,23 +43,26 @@ def measure_wander(levels: Floats, ideal: float, samples: int, known: Wander, ce
     # Weak signals blur the upper half. Noise that is not rough is alike on both sides.
     variance = float(np.mean(offsets**2, where=(offsets <= 0) | rough))
     excess = max(0.0, variance + centred * min(max(0.0, middle), allowed) ** 2 - ideal)
-    return quiet, Wander(excess, excess * samples if short else known.flutter, rough or (known.rough and not short))
+    return quiet, Wander(
+        excess, excess * samples if short else known.flutter, rough or (known.rough and not short), known.ceiling
+    )
 
 
 @kernel
-def find_quiet(levels: Floats, spread: float, least: float) -> tuple[Mask, float]:
+def find_quiet(levels: Floats, spread: float, least: float, ceiling: float) -> tuple[Mask, float]:
     """The readings in the lowest cluster of log powers, and the spread that was allowed for it.
 
     Ideal noise has the standard deviation `spread`, and a second level above it is a signal. Some real
     noise swings more, but it does so from each reading to the next, which a signal that comes and goes
     does not. Only then may the cluster be wider. NaN is a missing reading. A
-    `least` above zero is a spread that the noise is already known to have.
+    `least` above zero is a spread that the noise is already known to have, and `ceiling` the most
+    that it may have.
     """
     known = ~np.isnan(levels)
     found = np.zeros(len(levels), np.bool_)
     if not known.any():
         return found, spread
-    levels, widest = levels[known], max(spread, MAX_SPREAD)
+    levels, widest = levels[known], max(spread, ceiling)
     low = np.sort(levels)[len(levels) // 20]
     near = levels < low + _NEAR + 4 * spread
     steps = np.abs(levels[1:] - levels[:-1])[near[1:] & near[:-1]]
@@ -68,6 +72,9 @@ def find_quiet(levels: Floats, spread: float, least: float) -> tuple[Mask, float
     if np.isfinite(mode):
         found[known] = levels < mode + 2.5 * spread
         return found, spread
+    if roughness > 1.5 * widest and not least:  # too wild for noise: a signal that hardly pauses
+        found[known] = levels < low + widest
+        return found, max(spread, widest / 3)
     allowed = min(roughness, widest) if rough else spread
     quiet = levels < low + 3 * allowed
     for _ in range(12):
@@ -86,7 +93,7 @@ def find_quiet(levels: Floats, spread: float, least: float) -> tuple[Mask, float
 
 @kernel
 def _clean_mode(levels: Floats, low: float, spread: float) -> float:
-    """The lowest peak of the readings if it is as narrow as ideal noise, with a dip above it; else infinity.
+    """The lowest peak of the readings if it is as narrow as `spread`, with a dip above it; else infinity.
 
     Readings that jump about are then a signal in short bursts.
     """
@@ -113,5 +120,5 @@ def _neighbours(levels: Floats) -> Floats:
 def find_quiet_columns(levels: Floats, spread: float) -> Mask:
     quiet = np.empty(levels.shape, np.bool_)
     for column in range(levels.shape[1]):
-        quiet[:, column] = find_quiet(levels[:, column].copy(), spread, 0.0)[0]
+        quiet[:, column] = find_quiet(levels[:, column].copy(), spread, 0.0, MAX_SPREAD)[0]
     return quiet

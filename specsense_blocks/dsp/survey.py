@@ -10,14 +10,14 @@ from specsense_blocks.dsp.conditioning import UNUSABLE, Clean
 from specsense_blocks.dsp.floor import DYNAMIC_RANGE
 from specsense_blocks.dsp.framing import power
 from specsense_blocks.dsp.kernel import kernel
-from specsense_blocks.dsp.quiet import Wander, find_quiet, find_quiet_columns, measure_wander
+from specsense_blocks.dsp.quiet import MAX_SPREAD, Wander, find_quiet, find_quiet_columns, measure_wander
 from specsense_blocks.dsp.spectrogram import Spectrogram, noise_variance
 
 MIN_SAMPLES = 512
 _SHORT = 64  # the frame that fits between packets
 _GAP_DEPTH = np.log(6.0)  # short gaps this far under every long stretch are the real floor
 _ROUGH_CELL = 1024  # samples
-_COARSE_NOISE = Wander(0.25**2, rough=True)  # under one bit, the slightest drift changes the power
+_COARSE_NOISE = Wander(0.25**2, rough=True, ceiling=MAX_SPREAD)  # under one bit, the slightest drift changes the power
 _LASTING_DC = 30.0  # times the noise
 _FEWEST_GAPS = 8
 _GAP_SPREAD = 0.25  # of a short frame's log level on noise
@@ -89,7 +89,7 @@ def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Surve
         relative[:, centre] = powers[:, centre.stop, None]
     quiet = np.ones(powers.shape, bool)
     fine = max(2, count // 256)
-    swing = _common_swing(_tile_levels(relative, quiet, fine, 8), fine, np.sqrt(wander.variance))
+    swing = _common_swing(_tile_levels(relative, quiet, fine, 8), fine, wander)
     steadied = relative / swing.repeat(fine)[:count, None]
     for frames, bins in ((fine, 8), (max(4, count // 24), 32)):
         levels = _tile_levels(steadied, quiet, frames, bins)
@@ -155,15 +155,14 @@ def _quiet_means(values: Floats, quiet: Mask) -> Floats:
     return totals
 
 
-def _common_swing(levels: Floats, frames: int, least: float) -> Floats:
+def _common_swing(levels: Floats, frames: int, wander: Wander) -> Floats:
     """The factor by which the noise of the whole band is up or down in each row of 8-bin tiles."""
     lows = np.quantile(levels[:-1], 0.1, axis=0)
     passband = lows > np.quantile(lows, 0.8) - np.log(DYNAMIC_RANGE)
     rows = np.median((levels - lows)[:, passband], axis=1)
     rows[np.isnan(rows)] = np.inf
-    quiet = find_quiet(np.minimum(rows, 100), 1.3 * float(np.sqrt(noise_variance(8 * passband.sum(), frames))), least)[
-        0
-    ]
+    spread = 1.3 * float(np.sqrt(noise_variance(8 * passband.sum(), frames)))
+    quiet = find_quiet(np.minimum(rows, 100), spread, np.sqrt(wander.variance), wander.ceiling)[0]
     swing: Floats = np.exp(np.minimum(rows, rows[quiet].max())).astype(np.float32)
     return swing
 

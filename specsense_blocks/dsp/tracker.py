@@ -10,7 +10,7 @@ from specsense_blocks.arrays import Floats, Mask
 from specsense_blocks.dsp.conditioning import Clean
 from specsense_blocks.dsp.floor import Floor
 from specsense_blocks.dsp.level import GAIN, HISTORY, STATE, follow_level
-from specsense_blocks.dsp.quiet import MAX_SPREAD, Wander, measure_wander
+from specsense_blocks.dsp.quiet import Wander, measure_wander
 from specsense_blocks.dsp.shape import boxcar, find_steady, smooth
 from specsense_blocks.dsp.spectrogram import Frames, noise_variance
 from specsense_blocks.dsp.survey import Survey, survey
@@ -114,7 +114,7 @@ class FloorTracker:
             bins = self.floor.fill < 0.5
         self._trusted, self._weights = bins, (bins / self.floor.density / bins.sum()).astype(np.float32)
         self._spread = float(np.sqrt(noise_variance(bins.sum(), self._timing.cell_frames)))
-        swing = min(self._wander.variance, MAX_SPREAD**2) * self._wander.rough
+        swing = min(self._wander.variance, self._wander.ceiling**2) * self._wander.rough
         self._allowed = float(np.sqrt(self._spread**2 + swing + LEAST_VARIANCE))
 
     def _refresh(self) -> None:

@@ -32,7 +32,7 @@ class _Core(msgspec.Struct, rename=lambda name: f"core:{name}"):
 
 class _Global(_Core):
     datatype: str
-    sample_rate: float | None = None
+    sample_rate: Annotated[float, Meta(ge=0, le=1e10)] | None = None
     num_channels: int = 1
     dataset: str | None = None
     offset: Count = 0
@@ -106,7 +106,7 @@ def _lay_out(
     if core.num_channels != 1 and not format:
         raise InputError(f"{name} interleaves {core.num_channels} channels, and specsense senses one: split them first")
     layout.format, layout.origin = sample_format(format or core.datatype), "its metadata"
-    layout.rate_hz, width = core.sample_rate, layout.format.sample_bytes
+    layout.rate_hz, width = core.sample_rate or None, layout.format.sample_bytes
     layout.freq_hz, layout.time_ns = captures[0].frequency, _time_ns(captures[0], layout)
     base = core.offset if captures[0].sample_start >= core.offset else 0
     starts = [0, *(capture.sample_start - base for capture in captures[1:])]

@@ -9,11 +9,11 @@ from scipy import special
 
 from specsense_blocks.arrays import Floats, Mask
 from specsense_blocks.dsp.kernel import kernel
-from specsense_blocks.dsp.quiet import MAX_SPREAD, find_quiet
+from specsense_blocks.dsp.quiet import find_quiet
 from specsense_blocks.dsp.tails import z_score
 
 HISTORY = 512  # intervals
-MAX_SHIFT = 1.5  # scores that sit higher than this are a signal
+MAX_SHIFT = 1.5  # scores that sit higher than this are a signal; on rough noise, twice this
 MAX_SCALE = 3.0
 _FEWEST = 32
 
@@ -42,13 +42,13 @@ class EmpiricalNull:
 
 @kernel
 def _fit(history: Floats, shifts: Floats, scales: Floats, least: float) -> None:
-    unit = MAX_SPREAD / MAX_SCALE
+    unit = 1 / 6  # find_quiet takes log powers, in which this is a typical spread
     for detector in range(history.shape[1]):
         for channel in range(history.shape[2]):
             z = history[:, detector, channel].astype(np.float64)
-            z = z[find_quiet(z * unit, unit, least * unit)[0]]
+            z = z[find_quiet(z * unit, unit, least * unit, MAX_SCALE * unit)[0]]
             middle = np.median(z) if len(z) >= _FEWEST else np.inf
-            if middle > MAX_SHIFT:
+            if middle > MAX_SHIFT + least:
                 continue
             # Only the upper half matters, and real noise is lopsided.
             scale = np.sqrt(np.mean((z[z >= middle] - middle) ** 2))

@@ -13,7 +13,7 @@ from specsense_blocks.outputs.tally import Tally
 from specsense_blocks.outputs.waterfall import Waterfall
 from specsense_blocks.records import Record, Status
 
-ROW_S, ROWS = 0.05, 600
+ROW_S, ROWS = 0.025, 400
 _STALE_S = 5.0
 
 
