@@ -11,7 +11,8 @@ from specsense_training.layers import Affine
 
 from specsense_blocks.detectors.narrow_energy import BANDWIDTH, TAPS, low_pass_matrix
 
-STOCK_BUFFER = 1 << 17  # 1 MiB of samples
+STOCK_BUFFER_BYTES = 1 << 20
+STAGE = 25
 
 
 def session(sizes: list[int], activation: str) -> onnxruntime.InferenceSession:
@@ -54,49 +55,49 @@ class PlainFive(gr.sync_block):
         return len(input_items[0])
 
 
-def _run(path: Path, *chain: object, graph: gr.top_block | None = None) -> None:
-    graph, source = graph or gr.top_block(), blocks.file_source(gr.sizeof_gr_complex, str(path), False)
-    for block in (source, *chain[:-1]):
-        block.set_min_output_buffer(STOCK_BUFFER * 8 // block.output_signature().sizeof_stream_item(0))
-    graph.connect(source, *chain)
-    graph.run()
+def _source(path: Path) -> blocks.file_source:
+    return blocks.file_source(gr.sizeof_gr_complex, str(path), False)
+
+
+def _connect(graph: gr.top_block, *chain: object) -> None:
+    for block in chain[:-1]:
+        block.set_min_output_buffer(STOCK_BUFFER_BYTES // block.output_signature().sizeof_stream_item(0))
+    graph.connect(*chain)
+
+
+def _check_whole(path: Path, interval: int, results: int) -> None:
+    """GNU Radio ends a flowgraph early, with only a log line, if a buffer is too small for a block."""
+    assert results >= path.stat().st_size // 8 // interval - 1, f"only {results} results"
 
 
 def plain_five(path: Path, interval: int) -> None:
-    _run(path, block := PlainFive(interval))
-    assert block.results
+    _connect(graph := gr.top_block(), _source(path), block := PlainFive(interval))
+    graph.run()
+    _check_whole(path, interval, len(block.results))
 
 
+# Each sum is taken in two stages, since a whole interval does not fit in a buffer.
 def stock_energy(path: Path, interval: int) -> None:
-    _run(path, blocks.complex_to_mag_squared(), blocks.integrate_ff(interval), blocks.null_sink(gr.sizeof_float))
+    sums = blocks.integrate_ff(interval // STAGE), blocks.integrate_ff(STAGE)
+    _connect(
+        graph := gr.top_block(), _source(path), blocks.complex_to_mag_squared(), *sums, sink := blocks.vector_sink_f()
+    )
+    graph.run()
+    _check_whole(path, interval, len(sink.data()))
 
 
 def stock_prefix(path: Path, interval: int) -> None:
-    graph, fan, delay, product = (
-        gr.top_block(),
-        blocks.skiphead(8, 0),
-        blocks.delay(8, 64),
-        blocks.multiply_conjugate_cc(),
-    )
-    delay.set_min_output_buffer(STOCK_BUFFER)
-    graph.connect(fan, delay, (product, 1))
-    _run(
-        path,
-        fan,
-        product,
-        blocks.stream_to_vector(8, 72),
-        blocks.integrate_cc(interval // 72, 72),
-        blocks.null_sink(8 * 72),
-        graph=graph,
-    )
+    graph, source, product = gr.top_block(), _source(path), blocks.multiply_conjugate_cc()
+    sums = blocks.integrate_cc(interval // 72 // STAGE, 72), blocks.integrate_cc(STAGE, 72)
+    _connect(graph, source, product, blocks.stream_to_vector(8, 72), *sums, sink := blocks.vector_sink_c(72))
+    _connect(graph, source, blocks.delay(8, 64), (product, 1))
+    graph.run()
+    _check_whole(path, interval, len(sink.data()) // 72)
 
 
 def stock_channels(path: Path, interval: int) -> None:
-    transform = blocks.stream_to_vector(8, 64), fft.fft_vcc(64, True, [], True)
-    _run(
-        path,
-        *transform,
-        blocks.complex_to_mag_squared(64),
-        blocks.integrate_ff(interval // 64, 64),
-        blocks.null_sink(4 * 64),
-    )
+    power = blocks.stream_to_vector(8, 64), fft.fft_vcc(64, True, [], True), blocks.complex_to_mag_squared(64)
+    sums = blocks.integrate_ff(interval // 64 // STAGE, 64), blocks.integrate_ff(STAGE, 64)
+    _connect(graph := gr.top_block(), _source(path), *power, *sums, sink := blocks.vector_sink_f(64))
+    graph.run()
+    _check_whole(path, interval, len(sink.data()) // 64)

@@ -34,7 +34,7 @@ class Contract(Settings, frozen=True):
     bank_snr_db: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        if (self.added or self.features == "cyclic") and self.ofdm is None:
+        if (set(self.added) - {"ed"} or self.features == "cyclic") and self.ofdm is None:
             raise ValueError("these features need `ofdm`, the FFT and prefix lengths")
         if self.features == "energy-zhang" and self.margin < self.window:
             raise ValueError("energy-zhang reads the previous window, so `margin` must be at least `window`")

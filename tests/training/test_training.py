@@ -25,9 +25,11 @@ SMALL = {
 
 @pytest.mark.parametrize("name", ["sae-ss", "sae-tf-af", "sae-tf-ts1", "ann", "cnn", "mlp"])
 def test_each_kind_of_network_trains_and_senses_at_its_pfa(name, tmp_path):
-    changes = {"training": SMALL | {"prune_examples": 10_000}} | (
-        {"input": {"bank_snr_db": [0, 8]}} if "ts1" in name else {}
-    )
+    schedule = {"cnn": {"pretrain_examples": 0}, "mlp": {"prune_examples": 10_000}, "ann": {}}
+    # A sigmoid stack on raw samples is slow to find their power.
+    changes = {"training": SMALL | schedule.get(name, {"examples": 200_000})}
+    if "ts1" in name:
+        changes["input"] = {"bank_snr_db": [0, 8]}
     (path := tmp_path / "m.onnx").write_bytes(train(load_recipe(name, changes)))
     made = open_scene("qpsk,snr_db=3" if name == "mlp" else "ofdm,snr_db=8")
     busy, idle = by_truth(run(made.samples(), detectors=[str(path)], noise_db=-30, pfa=0.01, events=False)[0], made)
@@ -119,10 +121,10 @@ def test_a_leak_would_be_noticed():
 
 
 def test_evaluate_on_a_scene_gives_roc_and_miss_rates(tmp_path):
-    specsense("evaluate", "sim:ofdm", "--detectors", "ed,cp", "--pfa", 0.01, "--noise-db", -30, "-o", tmp_path)
+    flags = "--detectors", "ed,cp", "--pfa", 0.01, "--noise-db", -30, "-o", tmp_path
+    specsense("evaluate", "sim:ofdm,snr_db=-5", *flags)
     for name in ("miss-vs-snr", "miss-vs-time"):
-        misses = [
-            float(row["value"]) for row in csv.DictReader((tmp_path / f"{name}.csv").open()) if row["curve"] == "ed"
-        ]
-        assert misses[0] > misses[-1] == 0
+        rows = [row for row in csv.DictReader((tmp_path / f"{name}.csv").open()) if row["curve"] == "ed"]
+        assert float(rows[0]["value"]) > float(rows[-1]["value"]) == 0
+        assert max(float(row["requested_pfa_gave"]) for row in rows) < 0.025
     assert (tmp_path / "roc.png").stat().st_size > 5000

@@ -20,6 +20,7 @@ from specsense_training.truth import annotated_ranges
 
 MAX_SAMPLES = 1 << 25  # of each file
 HELD_OUT = 0.2
+RETUNED = 0.25  # the share of examples that are moved in frequency
 _CELL = 256  # samples that share a label
 
 
@@ -51,6 +52,10 @@ class RecordedExamples:
             return noise
         # A recorded signal brings unit noise with it, and can only be made weaker.
         signal = self._signal.rows(rng, rows, width)
+        # A transmitter may later use a frequency that the recording does not show.
+        offset = rng.uniform(-0.5, 0.5, (rows, 1)) * (rng.random((rows, 1)) < RETUNED)
+        phase = (2 * np.pi * offset * np.arange(width)).astype(np.float32)
+        signal *= np.cos(phase) + 1j * np.sin(phase)
         snr = np.maximum(np.mean(np.abs(signal) ** 2, axis=1, keepdims=True) - 1, 1e-3)
         kept = np.minimum(amplitudes(rng, rows, self._snr_db) ** 2 / snr, 1)
         mixed: Samples = np.sqrt(kept) * signal + np.sqrt(1 - kept) * noise

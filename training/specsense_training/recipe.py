@@ -72,6 +72,8 @@ class Recipe(Settings, frozen=True):
             raise InputError("the low-pass filter needs `input.margin`, half its length, and no added features")
         if self.network.convolution_filters and self.input.features != "cyclic":
             raise InputError("a convolution needs `input.features` to be cyclic")
+        if self.network.convolution_filters and self.training.pretrain_examples:
+            raise InputError("a convolution cannot be pre-trained: set `training.pretrain_examples` to 0")
         pruned, hidden = self.training.prune_to, self.network.hidden
         if pruned and (len(pruned) != len(hidden) or any(map(int.__gt__, pruned, hidden))):
             raise InputError("`training.prune_to` needs a size for each hidden layer, none larger than it")

@@ -17,6 +17,7 @@ from specsense_training.truth import annotated_ranges
 
 MAX_SAMPLES = 1 << 25
 _SNR_STEP_DB, _STEPS = 3, 7
+_NOISE_SEED = 1 << 70  # no scene's, or the added noise would be a copy of the scene's own
 
 
 class _Truth:
@@ -82,7 +83,7 @@ def evaluate_source(stream: Stream, config: SensorConfig) -> list[tuple[Experime
     # The SNR is lowered by adding noise, from wherever it is down to where signals vanish.
     noise, total = (float(np.var(truth.samples[mask])) for mask in (~truth.busy, truth.busy))
     snr_db = 10 * np.log10(max(total / noise - 1, 1e-3))
-    by_snr, extra = [], white_noise(np.random.default_rng(0), len(truth.samples))
+    by_snr, extra = [], white_noise(np.random.default_rng(_NOISE_SEED), len(truth.samples))
     for target_db in min(snr_db, 0) - _SNR_STEP_DB * np.arange(_STEPS)[::-1]:
         rise = from_db(snr_db - target_db)
         known = {

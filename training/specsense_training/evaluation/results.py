@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from specsense_training.evaluation.experiment import Experiment
 from specsense_training.evaluation.rates import Row
@@ -77,9 +78,13 @@ def _draw(axes: Axes, experiment: Experiment, panel: dict[str, list[Row]], label
             axes.plot(x, np.array(bound, float), "k--", linewidth=1, label="bound")
     axes.set_ylabel(_Y_LABELS[experiment.measure])
     if experiment.measure in ("miss", "detection"):
-        axes.set(
-            xlabel=experiment.x_label,
-            ylim=(-0.02, 1.02),
-            xscale="log" if x.min() > 0 and x.max() > 7 * x.min() else "linear",
-        )
+        axes.set(xlabel=experiment.x_label, ylim=(-0.02, 1.02))
+        least, most = axes.dataLim.intervalx
+        if least > 0 and most > 7 * least:
+            axes.set_xscale("log")
+            axes.xaxis.set(
+                major_locator=LogLocator(subs=(1, 2, 5) if most < 300 * least else (1,)),
+                major_formatter=EngFormatter(sep=""),
+                minor_formatter=NullFormatter(),
+            )
         axes.grid(alpha=0.3)
