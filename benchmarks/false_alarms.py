@@ -43,7 +43,7 @@ def percent(hits: list[bool]) -> str:
 
 
 def recordings() -> None:
-    folder = Path(os.environ.get("SPECSENSE_RECORDINGS", "../shared/recordings"))
+    folder = Path(os.environ.get("SPECSENSE_RECORDINGS", "recordings"))
     print(
         "| Recording | Idle intervals | Textbook ED | specsense | "
         + " | ".join(ALONE)

@@ -81,9 +81,10 @@ class Plot(Output):
                 text = f"{event.snr_db:.0f} dB" + (
                     f", OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else ""
                 )
-                axes.annotate(
-                    text, (x, y + height), (1, 2), textcoords="offset points", color=colour, fontsize=8, clip_on=True
+                label = axes.annotate(
+                    text, (x, y + height), (1, 3), textcoords="offset points", color=colour, fontsize=8, clip_on=True
                 )
+                label.set_bbox({"facecolor": "black", "alpha": 0.8, "pad": 0.5, "linewidth": 0})
 
     def _draw_occupancy(self, axes: Axes, hertz: float) -> None:
         channels = list(self._tally.channels.values())

@@ -31,7 +31,7 @@ def curves(rows: list[Row]) -> dict[str, dict[str, list[Row]]]:
 def save(experiment: Experiment, rows: list[Row], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{experiment.name}.csv").open("w", newline="", encoding="utf-8") as file:
-        cells = ([f"{v:.5g}" if isinstance(v, float) else v for v in msgspec.structs.astuple(row)] for row in rows)
+        cells = ([f"{v:.6g}" if isinstance(v, float) else v for v in msgspec.structs.astuple(row)] for row in rows)
         csv.writer(file, lineterminator="\n").writerows([Row.__struct_fields__, *cells])
     panels, labels = curves(rows), list(dict.fromkeys(row.curve for row in rows))
     columns = max(1, len(panels)) if len(panels) <= 3 else 2 if len(panels) == 4 else 4

@@ -24,7 +24,7 @@ _SEED = 7000  # apart from every stream that training uses
 
 
 def recording_path(recording: Recorded) -> Path:
-    return Path(recording.file.replace("{recordings}", os.environ.get("SPECSENSE_RECORDINGS", "../shared/recordings")))
+    return Path(recording.file.replace("{recordings}", os.environ.get("SPECSENSE_RECORDINGS", "recordings")))
 
 
 @functools.lru_cache(maxsize=1)
