@@ -1,6 +1,6 @@
-"""Runs the daemon on a paced 20 MS/s source, and reports drops, memory and latency.
+"""Runs the daemon on a paced scene, by default of 20 MS/s, and reports drops, memory and latency.
 
-./run python benchmarks/soak.py [SECONDS]
+./run python benchmarks/soak.py [SECONDS [SCENE]]
 """
 
 import subprocess
@@ -33,11 +33,13 @@ def resident_mb(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096 / 2**20
 
 
-def main(duration_s: float) -> None:
+def main(duration_s: float, scene: str | None) -> None:
     with tempfile.TemporaryDirectory() as name, zmq.Context().socket(zmq.SUB) as subscriber:
         folder = Path(name)
         (folder / "scene.toml").write_text(SCENE)
-        subprocess.run([*COMMAND, "simulate", folder / "scene.toml", folder / "scene"], check=True, capture_output=True)
+        subprocess.run(
+            [*COMMAND, "simulate", scene or folder / "scene.toml", folder / "scene"], check=True, capture_output=True
+        )
         (folder / "d.toml").write_text(
             f'source = "scene.sigmf-meta"\nradio = {{ realtime = true, loop = true, duration = {duration_s} }}\n'
             f'sensor.interval = "1ms"\noutputs = {{ publish = "{ENDPOINT}", history = "h.sqlite", web = 0 }}'
@@ -68,4 +70,4 @@ def main(duration_s: float) -> None:
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if len(sys.argv) > 1 else 600)
+    main(float(sys.argv[1]) if len(sys.argv) > 1 else 600, sys.argv[2] if len(sys.argv) > 2 else None)

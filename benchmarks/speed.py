@@ -112,8 +112,7 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
 
 
 def measure_here(interface: str, options: dict[str, object], folder: Path) -> None:
-    if interface in ("api", "flowgraph"):
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line sets it
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line sets it; the baselines get the same
     run, results = runner(interface, options, folder), []
     run(folder / f"{SMALL}.cf32")  # loads the compiled kernels
     for count in (SMALL, LARGE):

@@ -24,7 +24,7 @@ from specsense_blocks.sensing.tuning import Tuning
 
 _DEPTH = 2  # blocks in flight during a replay
 _PLAINLY_BUSY = 4.0  # times the noise power; such an interval says nothing about noise
-_LIVE_EVENT_DEPTH = 128
+_LIVE_EVENT_LAG = 1 << 23  # samples, which bounds the memory of a trailing event search
 
 
 class Shared(NamedTuple):
@@ -73,7 +73,8 @@ class Pipeline:
         self._flags.push(block.flags)
         self._start(block)
         if self._plan.config.live:  # a decision never waits for the event search
-            return self._collect(0) + self._found(_LIVE_EVENT_DEPTH, eager=True)
+            records = self._collect(0 if self._plan.prompt else 1)
+            return records + self._found(min(128, _LIVE_EVENT_LAG // self._plan.block), eager=True)
         return self._collect(_DEPTH) + self._found(2 * _DEPTH)
 
     def finish(self) -> list[Decision | Event]:

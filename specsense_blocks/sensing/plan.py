@@ -24,6 +24,7 @@ from specsense_blocks.units import format_hz, format_seconds
 
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
+MAX_PROMPT_RATE_HZ = 10e6
 MAX_FRAME = 1 << 17
 MAX_OVERLAP = 64  # the channels' total width, in bands
 BINS_PER_CHANNEL = 48
@@ -65,9 +66,10 @@ class Plan:
         edges = (np.array([channel[1:] for channel in self.channels]) - self.lower_hz) * self.size / self.rate_hz
         self.lower, self.upper = np.clip(np.ceil(edges.T - 1e-6), 0, self.size).astype(np.int64)
         self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
-        # Every block has a fixed cost, so a live one is as long as a prompt decision allows.
-        prompt = max(self.rate_hz * 0.002, min(self.rate_hz * 0.008, 1 << 15)) if config.live else self.rate_hz / 6
-        self.block = max(self.size, 1 << int(np.clip(math.log2(prompt), 10, 18)))
+        # Every block has a fixed cost. A live one is short, for prompt decisions, unless that would lose samples.
+        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ
+        block = min(self.rate_hz * 0.008, 1 << 15) if self.prompt else self.rate_hz / 6
+        self.block = max(self.size, 1 << int(np.clip(math.log2(block), 10, 18)))
         startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
         cell = max(self.interval, 1024, self.size)
         self.timing = Timing(

@@ -1,8 +1,8 @@
 """Feeds a stream to pools a block at a time, and gathers their summaries interval by interval."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
-from typing import NamedTuple
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,15 @@ class Grid(NamedTuple):
     def finished(self, position: int) -> int:
         """How many intervals end within `position` samples of the source."""
         return max(0, (position - self.skip) // self.interval)
+
+
+class AtOnce(Executor):
+    """Runs each job in the caller's thread."""
+
+    def submit(self, job: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(job(*arguments, **keywords))
+        return done
 
 
 class Backlog:

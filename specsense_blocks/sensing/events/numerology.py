@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from specsense_blocks.arrays import Samples
-from specsense_blocks.dsp.blind import MIN_CARRIERS, Found, find_ofdm
+from specsense_blocks.dsp.blind import MIN_CARRIERS, THRESHOLD, Found, find_ofdm
 from specsense_blocks.records import Ofdm
 from specsense_blocks.sensing.events.track import Track
 
@@ -13,6 +13,7 @@ MAX_SAMPLES = 1 << 16  # of one track, after decimation to its bandwidth
 _MAX_HELD = 1 << 19
 # A search costs about a hundred times what sensing the same samples does.
 _CREDIT, _CREDIT_HZ = 1 << 20, 100_000
+_MARGIN = 8  # a later burst may be weaker
 
 
 def describe(found: Found, rate_hz: float) -> Ofdm:
@@ -28,6 +29,7 @@ class Identifier:
         self._blocks: deque[tuple[int, Samples]] = deque()
         self._position, self._credit = 0, float(_CREDIT)
         self._last: Found | None = None
+        self._enough = 0  # samples in which to find the last numerology again
 
     def push(self, samples: Samples) -> None:
         self._blocks.append((self._position, samples))
@@ -53,10 +55,13 @@ class Identifier:
         band = track.lower / self._size - 0.5, track.upper / self._size - 0.5
         cost, found = len(samples) * track.bins / self._size + 2000, None
         if self._last and self._credit > -_CREDIT:
-            self._credit -= cost / 10  # the same transmitter again is likely, and cheap to check
-            found = find_ofdm(samples, self._rate_hz, band, only=self._last.fft_len)
+            # The same transmitter again is likely, and cheap to check.
+            self._credit -= cost / 4 * min(1, self._enough / len(samples))
+            found = find_ofdm(samples[: self._enough], self._rate_hz, band, only=self._last.fft_len)
         if not found and self._credit > 0:
             self._credit -= cost
-            found = find_ofdm(samples, self._rate_hz, band)
+            if found := find_ofdm(samples, self._rate_hz, band):
+                # The score grows in step with the samples.
+                self._enough = round(max(len(samples) * _MARGIN * THRESHOLD / found.score, 32 * found.period))
         if found:
             self._last, track.ofdm = found, describe(found, self._rate_hz)
