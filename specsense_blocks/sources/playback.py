@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 
 from specsense_blocks.arrays import Samples
+from specsense_blocks.sensing.plan import MAX_PROMPT_RATE_HZ
 from specsense_blocks.stream import Stream
 
 _TICK_S = 0.0005
-_FAST_HZ, _FAST_TICK_S = 10e6, 0.004  # a fast source leaves the sensor no time for many wake-ups
+_FAST_TICK_S = 0.004  # a fast source leaves the sensor no time for many wake-ups
 
 
 class Playback(Stream):
@@ -27,7 +28,7 @@ class Playback(Stream):
         if self._paced:
             rate_hz, now = self.about.rate_hz or 1, time.monotonic()
             self._began = self._began or now
-            tick_s = _FAST_TICK_S if rate_hz > _FAST_HZ else _TICK_S
+            tick_s = _FAST_TICK_S if rate_hz > MAX_PROMPT_RATE_HZ else _TICK_S
             least = min(len(out), max(1, min(round(rate_hz * 0.01), max(4096, round(rate_hz * tick_s)))))
             time.sleep(min(max(0, self._began + (self.position + least) / rate_hz - now), 0.1))
             out = out[: max(0, int((time.monotonic() - self._began) * rate_hz) - self.position)]
