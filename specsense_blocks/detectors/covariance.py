@@ -13,7 +13,7 @@ from scipy import special
 from specsense_blocks.arrays import Array, Floats, Samples
 from specsense_blocks.detectors.base import Verdict, WindowDetector
 from specsense_blocks.dsp import fft
-from specsense_blocks.dsp.framing import Framing, Spans, cut
+from specsense_blocks.dsp.framing import Framing, Spans
 from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.tails import three_moment_log_sf
@@ -33,7 +33,7 @@ class CovarianceDetector(WindowDetector):
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
         starts = spans.starts(self.framing.hop) + self.framing.length - self._fft_len
-        carriers = fft.transform(cut(samples, starts, self._fft_len)).view(np.float32)
+        carriers = fft.of_windows(samples, starts, self._fft_len).view(np.float32)
         # On interleaved I and Q the product is real and symmetric, which halves the work.
         grouped = carriers[:, : 2 * self._groups * self._size].reshape(len(starts), self._groups, -1)
         products = np.empty((len(spans.size), self._groups, 2 * self._size, 2 * self._size), np.float32)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from specsense_blocks.arrays import Array, Floats, Samples
+from specsense_blocks.arrays import Array, Floats, Indices, Samples
 from specsense_blocks.detectors.base import Verdict, WindowDetector
 from specsense_blocks.dsp import fft
-from specsense_blocks.dsp.framing import Framing, Spans, cut
-from specsense_blocks.dsp.kernel import kernel, largest
+from specsense_blocks.dsp.framing import Framing, Spans, energy, square
+from specsense_blocks.dsp.kernel import copy, kernel, largest
 from specsense_blocks.dsp.tails import any_of_log_p
 
 _FRAME = 1024
@@ -26,11 +26,8 @@ class PreambleDetector(WindowDetector):
         self._filters = filters.astype(np.complex64)
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
-        spectra = fft.transform(cut(samples, spans.starts(self._timings), _FRAME))
-        matches, best = fft.empty(*spectra.shape), np.zeros(len(spectra))
-        for response in self._filters:
-            np.multiply(spectra, response, out=matches)
-            _raise_to_peak(fft.transform(matches, inverse=True).view(np.float32), self._timings, best)
+        plans, starts = (fft.plan(_FRAME), fft.plan(_FRAME, inverse=True)), spans.starts(self._timings)
+        best = _best_matches(*plans, samples.view(np.float32), starts, self._filters.view(np.float32), self._timings)
         peaks: Floats = np.maximum.reduceat(best, spans.offsets())
         return peaks
 
@@ -44,13 +41,20 @@ class PreambleDetector(WindowDetector):
 
 
 @kernel
-def _raise_to_peak(matches: Floats, timings: int, best: Floats) -> None:
-    """Keep each row's highest power over its mean power, which makes the match ignore gain and colour."""
-    powers = np.empty(matches.shape[1] // 2, np.float32)
-    for row in range(len(matches)):
-        values = matches[row]
-        total = np.float32(1e-30)
-        for n in range(len(powers)):
-            powers[n] = values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1]
-            total += powers[n]
-        best[row] = max(best[row], largest(powers[:timings]) * len(powers) / total)
+def _best_matches(forward: int, back: int, values: Floats, starts: Indices, filters: Floats, timings: int) -> Floats:
+    """Each frame's highest power over its mean power, which makes the match ignore gain and colour."""
+    frame, spectrum = np.empty(2 * _FRAME, np.float32), np.empty(2 * _FRAME, np.float32)
+    matches, powers = np.empty(2 * _FRAME, np.float32), np.empty(_FRAME, np.float32)
+    best = np.zeros(len(starts))
+    for index in range(len(starts)):
+        copy(values[2 * starts[index] :], frame)
+        fft.run(forward, frame, spectrum)
+        for offset in range(len(filters)):
+            response = filters[offset]
+            for n in range(_FRAME):
+                frame[2 * n] = spectrum[2 * n] * response[2 * n] - spectrum[2 * n + 1] * response[2 * n + 1]
+                frame[2 * n + 1] = spectrum[2 * n] * response[2 * n + 1] + spectrum[2 * n + 1] * response[2 * n]
+            fft.run(back, frame, matches)
+            square(matches, powers)
+            best[index] = max(best[index], largest(powers[:timings]) * _FRAME / (energy(matches) + 1e-30))
+    return best

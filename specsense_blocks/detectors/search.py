@@ -12,13 +12,13 @@ from scipy import special
 from specsense_blocks.arrays import Array, Floats, Indices, Samples
 from specsense_blocks.detectors.base import Doubt, Verdict, WindowDetector
 from specsense_blocks.dsp import fft
-from specsense_blocks.dsp.framing import Framing, Spans, cut, power
-from specsense_blocks.dsp.kernel import kernel, largest
+from specsense_blocks.dsp.framing import Framing, Spans, square
+from specsense_blocks.dsp.kernel import copy, inner, kernel
 from specsense_blocks.dsp.tails import any_of_log_p, gamma_log_sf
-from specsense_blocks.dsp.tiles import STEP, cell_sizes, strongest_tiles
+from specsense_blocks.dsp.tiles import STEP, cell_sizes, highest_pair, merge_cells, strongest_tiles
 
 MAX_FRAME = 1024
-_SLICE = 16  # samples; the shortest burst searched is two of these
+_SLICE = STEP**2  # samples; the shortest burst searched is two of these
 _MAX_TIME_LEVELS = 3  # longer tiles would often be cut by the sensor's blocks
 
 
@@ -53,9 +53,12 @@ class TimeFrequencyDetector(WindowDetector):
         self._limits = common[len(widths) : len(common) - len(slices)].reshape(len(heights), len(widths))
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
-        frames = cut(samples, spans.starts(self.framing.hop), self.framing.length)
-        bursts = _burst_peaks(frames.view(np.float32), spans.size, self._levels[1])
-        return np.hstack([_tile_peaks(power(fft.transform(frames)), spans.size, self._limits), bursts])
+        frame, starts = self.framing.length, spans.starts(self.framing.hop)
+        summaries = np.zeros((len(spans.size), frame + self._limits.size + self._levels[1]), np.float32)
+        _summarise(
+            fft.plan(frame), frame, samples.view(np.float32), starts, spans.size, self._limits * frame, summaries
+        )
+        return summaries
 
     def merge(self, earlier: Array, later: Array) -> Array:
         frame = self.framing.length
@@ -83,58 +86,44 @@ class TimeFrequencyDetector(WindowDetector):
         return Verdict(statistic, any_of_log_p(log_p.min(axis=1), len(self._dof)))
 
 
-@kernel
-def _pair_peaks(cells: Floats, peaks: Floats) -> None:
-    """Raise each of `peaks` to the highest mean of two neighbouring cells, for cells STEP times larger each time."""
-    width = len(cells)
-    pairs = np.empty(width, np.float32)
+@inner
+def _pair_peaks(cells: Floats, spare: Floats, size: int, peaks: Floats) -> None:
+    """Raise each of `peaks` to the highest mean of two neighbouring cells: of `size`, then STEP times that."""
     for level in range(len(peaks)):
-        left, right, tiles = cells[: width - 1], cells[1:width], pairs[: width - 1]
-        for n in range(len(tiles)):
-            tiles[n] = left[n] + right[n]
-        peaks[level] = max(peaks[level], largest(tiles) / (2 * STEP**level))
-        width //= STEP
-        for n in range(width):
-            cells[n] = cells[4 * n] + cells[4 * n + 1] + cells[4 * n + 2] + cells[4 * n + 3]
+        peaks[level] = max(peaks[level], highest_pair(cells) / (2 * size))
+        cells, size = cells[: merge_cells(cells, spare)], size * STEP
 
 
 @kernel
 def _spectrum_peaks(spectra: Floats, levels: int) -> Floats:
-    peaks = np.zeros((len(spectra), levels), np.float32)
+    peaks, spare = np.zeros((len(spectra), levels), np.float32), np.empty(spectra.shape[1], np.float32)
     for row in range(len(spectra)):
-        _pair_peaks(spectra[row], peaks[row])
+        _pair_peaks(spectra[row], spare, 1, peaks[row])
     return peaks
 
 
 @kernel
-def _burst_peaks(frames: Floats, sizes: Indices, levels: int) -> Floats:
-    peaks = np.zeros((len(sizes), levels), np.float32)
-    slices = np.empty(frames.shape[1] // (2 * _SLICE), np.float32)
-    frame = 0
+def _summarise(
+    plan: int, frame: int, values: Floats, starts: Indices, sizes: Indices, limits: Floats, summaries: Floats
+) -> None:
+    window, spectrum = np.empty(2 * frame, np.float32), np.empty(2 * frame, np.float32)
+    powers, done = np.empty((sizes.max(), frame), np.float32), 0
     for span in range(len(sizes)):
-        for _ in range(sizes[span]):
-            for index in range(len(slices)):
-                values, total = frames[frame, 2 * _SLICE * index :], np.float32(0)
-                for n in range(2 * _SLICE):
-                    total += values[n] * values[n]
-                slices[index] = total / np.float32(_SLICE)
-            _pair_peaks(slices, peaks[span])
-            frame += 1
-    return peaks
-
-
-@kernel
-def _tile_peaks(powers: Floats, sizes: Indices, limits: Floats) -> Floats:
-    frame = powers.shape[1]
-    summaries = np.zeros((len(sizes), frame + limits.size), np.float32)
-    first = 0
-    for span in range(len(sizes)):
-        rows, summary = powers[first : first + sizes[span]], summaries[span]
-        for row in rows:
+        summary, rows = summaries[span], powers[: sizes[span]]
+        for index in range(len(rows)):
+            row = rows[index]
+            copy(values[2 * starts[done + index] :], window)
+            fft.run(plan, window, spectrum)
+            square(spectrum, row)
             for n in range(frame):
-                summary[n] += row[n]
-        for tile in strongest_tiles(rows, limits * frame, np.ones((len(limits), len(rows)), np.bool_)):
-            shape = frame + int(tile[3]) * limits.shape[1] + int(tile[4])
-            summary[shape] = max(summary[shape], tile[0])
-        first += sizes[span]
-    return summaries / np.float32(frame)
+                summary[n] += row[n] * np.float32(1 / frame)
+            slices = spectrum[:frame]
+            square(window, slices)
+            for _ in range(2):
+                slices = slices[: merge_cells(slices, window)]
+            _pair_peaks(slices, window, _SLICE, summary[frame + limits.size :])
+        if limits.size:
+            for tile in strongest_tiles(rows, limits, np.ones((len(limits), len(rows)), np.bool_)):
+                shape = frame + int(tile[3]) * limits.shape[1] + int(tile[4])
+                summary[shape] = max(summary[shape], tile[0] / frame)
+        done += len(rows)

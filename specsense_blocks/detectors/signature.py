@@ -17,7 +17,7 @@ from specsense_blocks.detectors.network import Network
 from specsense_blocks.detectors.preamble import PreambleDetector
 from specsense_blocks.detectors.prefix import PrefixDetector, fits
 from specsense_blocks.dsp import fft
-from specsense_blocks.dsp.framing import Framing, Spans, cut, energy
+from specsense_blocks.dsp.framing import Framing, Spans, energy
 from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.tails import table_log_sf
@@ -34,7 +34,7 @@ class ShapePool(Pool):
         self._bands = bands
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
-        spectra = fft.transform(cut(samples, spans.starts(FRAME), FRAME))
+        spectra = fft.of_windows(samples, spans.starts(FRAME), FRAME)
         shares = np.fft.fftshift(_sum_shares(spectra.view(np.float32), spans.size), axes=1)
         banded: Array = shares.reshape(len(shares), self._bands, -1).sum(axis=2)
         return banded

@@ -64,7 +64,7 @@ def find_ofdm(
 
 
 def _transform(values: Array, size: int, inverse: bool = False) -> Samples:
-    padded = fft.empty(1, size)
+    padded = np.empty((1, size), np.complex64)
     padded[0, : len(values)], padded[0, len(values) :] = values, 0
     row: Samples = fft.transform(padded, inverse)[0]
     return row

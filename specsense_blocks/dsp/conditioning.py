@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from specsense_blocks.arrays import Array, Floats, Samples
-from specsense_blocks.dsp.kernel import kernel, largest
+from specsense_blocks.dsp.kernel import inner, kernel
 
 GROUP = 64  # samples that share one set of statistics and flags
 CONTEXT = 8 * GROUP  # samples needed on each side of a block
@@ -19,6 +19,7 @@ IMPULSE_SAMPLES = 8  # anything longer is a burst
 
 _LASTING = 16  # groups
 _MEAN_I, _MEAN_Q, _VARIANCE, _SQUARE_I, _SQUARE_Q, _PEAK = range(6)
+_I, _Q, _WEIGHT, _ERROR_I, _ERROR_Q = range(5)  # the DC level, the weight behind it, and its recent error
 _NOT_FINITE, _DEAD, _CLIPPING, _IMPULSE = 1, 2, 4, 8
 
 
@@ -57,48 +58,57 @@ class Conditioner:
     def __init__(self, full_scale: float | None, blank_impulses: bool) -> None:
         self._clip_level = 0.99 * full_scale if full_scale else np.inf
         self._impulse_power = IMPULSE_POWER if blank_impulses else np.inf
-        self._dc = np.zeros(5)  # I, Q, the weight behind them, and their recent errors
+        self._dc = np.zeros(5)
         self._moments = np.zeros(3)  # running sums of |x|^2 and of x^2
 
     @property
     def dc_power(self) -> float:
-        return float(self._dc[0] ** 2 + self._dc[1] ** 2)
+        return float(self._dc[_I] ** 2 + self._dc[_Q] ** 2)
 
     def clean(self, raw: Samples) -> Clean:
         """Condition a whole number of groups, which `raw` holds between two stretches of CONTEXT."""
-        groups = raw.view(np.float32).reshape(-1, 2 * GROUP)
-        stats = _measure(groups)
-        flags = _find_unusable(stats)
-        dc = _follow_dc(stats, flags, self._dc)
-        cleaned = np.empty(len(raw) - 2 * CONTEXT, np.complex64)
-        image = _follow_imbalance(stats, flags, self._moments)
-        _correct(groups, stats, flags, dc, image, self._clip_level, self._impulse_power, cleaned.view(np.float32))
-        return Clean(cleaned, flags[CONTEXT // GROUP : -CONTEXT // GROUP])
+        groups, cleaned = raw.view(np.float32).reshape(-1, 2 * GROUP), np.empty(len(raw) - 2 * CONTEXT, np.complex64)
+        flags = _clean(groups, self._dc, self._moments, self._clip_level, self._impulse_power, cleaned.view(np.float32))
+        return Clean(cleaned, flags)
 
 
 @kernel
-def _measure(groups: Floats) -> Floats:
-    stats = np.empty((len(groups), 6), np.float32)
-    powers = np.empty(groups.shape[1] // 2, np.float32)
+def _clean(
+    groups: Floats, dc: Floats, moments: Floats, clip_level: float, impulse_power: float, cleaned: Floats
+) -> Array:
+    stats, edge = np.empty((len(groups), 6), np.float32), CONTEXT // GROUP
+    _measure(groups, stats)
+    flags = _find_unusable(stats)
+    image = _follow_imbalance(stats, flags, moments)
+    if dc[_WEIGHT] == 0:  # with no history, a rehearsal over the first samples finds where to start
+        for group in range(edge, min(len(groups) - edge, edge + DC_MEMORY // GROUP)):
+            _follow_dc(stats[group], flags[group], False, dc)
+    ramp = np.arange(GROUP).astype(np.float32) / np.float32(GROUP)
+    _correct(groups, stats, flags, dc, ramp, image, clip_level, impulse_power, cleaned)
+    return flags[edge:-edge]
+
+
+@inner
+def _measure(groups: Floats, stats: Floats) -> None:
     share = np.float32(1 / GROUP)
+    count = groups.shape[1] // 2  # a loop over the constant GROUP would be unrolled, not vectorised
     for group in range(len(groups)):
         values = groups[group]
-        mean_i = mean_q = of_i = of_q = cross = np.float32(0)
-        for n in range(len(powers)):
+        mean_i = mean_q = np.float32(0)
+        for n in range(count):
             mean_i += values[2 * n]
             mean_q += values[2 * n + 1]
-        mean_i, mean_q = mean_i * share, mean_q * share
-        for n in range(len(powers)):
+        stats[group, _MEAN_I], stats[group, _MEAN_Q] = mean_i, mean_q = mean_i * share, mean_q * share
+        of_i = power = cross = np.float32(0)
+        peak = np.int32(0)  # powers sort as their bits do
+        for n in range(count):
             i, q = values[2 * n] - mean_i, values[2 * n + 1] - mean_q
             of_i += i * i
-            of_q += q * q
+            power += i * i + q * q
             cross += i * q
-            powers[n] = i * i + q * q
-        stats[group, _MEAN_I], stats[group, _MEAN_Q] = mean_i, mean_q
-        stats[group, _VARIANCE] = (of_i + of_q) * share
-        stats[group, _SQUARE_I], stats[group, _SQUARE_Q] = (of_i - of_q) * share, (cross + cross) * share
-        stats[group, _PEAK] = largest(powers)
-    return stats
+            peak = max(peak, np.float32(i * i + q * q).view(np.int32))
+        stats[group, _VARIANCE], stats[group, _PEAK] = power * share, np.int32(peak).view(np.float32)
+        stats[group, _SQUARE_I], stats[group, _SQUARE_Q] = (of_i + of_i - power) * share, (cross + cross) * share
 
 
 @kernel
@@ -121,33 +131,23 @@ def _find_unusable(stats: Floats) -> Array:
     return flags
 
 
-@kernel
-def _follow_dc(stats: Floats, flags: Array, state: Floats) -> Floats:
-    """The DC level at each boundary between groups.
+@inner
+def _follow_dc(stats: Floats, flags: int, settled: bool, dc: Floats) -> None:
+    """Move the DC level on by one group.
 
     A group counts in inverse proportion to its power, so a burst barely moves the level and leaves no tail.
     An error that persists counts as power too, which holds the level while a carrier sits on the centre.
     """
-    edge, keep = CONTEXT // GROUP, 1 - GROUP / DC_MEMORY
-    levels = np.empty((len(stats) - 2 * edge + 1, 2), np.float32)
-    dc_i, dc_q, total, lasting_i, lasting_q = state[0], state[1], state[2], state[3], state[4]
-    # With no history, a rehearsal over the first samples finds where to start.
-    for count in (min(len(levels) - 1, DC_MEMORY // GROUP) if total == 0 else 0, len(levels) - 1):
-        levels[0, 0], levels[0, 1], settled = dc_i, dc_q, total > 0
-        for index in range(count):
-            group = index + edge
-            error_i, error_q = stats[group, _MEAN_I] - dc_i, stats[group, _MEAN_Q] - dc_q
-            if stats[group, _VARIANCE] > 0 and not flags[group]:
-                lasting_i += (error_i - lasting_i) / _LASTING
-                lasting_q += (error_q - lasting_q) / _LASTING
-                lasting = _LASTING**2 * (lasting_i**2 + lasting_q**2) if settled else 0.0
-                weight = 1 / (stats[group, _VARIANCE] + error_i**2 + error_q**2 + lasting)
-                total = keep * total + weight
-                dc_i += error_i * weight / total
-                dc_q += error_q * weight / total
-            levels[index + 1, 0], levels[index + 1, 1] = dc_i, dc_q
-    state[0], state[1], state[2], state[3], state[4] = dc_i, dc_q, total, lasting_i, lasting_q
-    return levels
+    if flags or not stats[_VARIANCE] > 0:
+        return
+    error_i, error_q = stats[_MEAN_I] - dc[_I], stats[_MEAN_Q] - dc[_Q]
+    dc[_ERROR_I] += (error_i - dc[_ERROR_I]) / _LASTING
+    dc[_ERROR_Q] += (error_q - dc[_ERROR_Q]) / _LASTING
+    lasting = _LASTING**2 * (dc[_ERROR_I] ** 2 + dc[_ERROR_Q] ** 2) if settled else 0.0
+    power, weight = stats[_VARIANCE] + error_i**2 + error_q**2 + lasting, (1 - GROUP / DC_MEMORY) * dc[_WEIGHT]
+    dc[_WEIGHT], share = weight + 1 / power, 1 / (1 + weight * power)
+    dc[_I] += error_i * share
+    dc[_Q] += error_q * share
 
 
 @kernel
@@ -167,19 +167,19 @@ def _follow_imbalance(stats: Floats, flags: Array, moments: Floats) -> complex:
     return complex(ratio / (1 + np.sqrt(1 - abs(ratio) ** 2)))
 
 
-@kernel
+@inner
 def _correct(
     groups: Floats,
     stats: Floats,
     flags: Array,
     dc: Floats,
+    ramp: Floats,
     image: complex,
     clip_level: float,
     impulse_power: float,
     cleaned: Floats,
 ) -> None:
-    edge = CONTEXT // GROUP
-    ramp = np.arange(groups.shape[1] // 2).astype(np.float32) / np.float32(GROUP)
+    edge, settled = CONTEXT // GROUP, dc[_WEIGHT] > 0
     gain_i, gain_q, cross = np.float32(1 - image.real), np.float32(1 + image.real), np.float32(-image.imag)
     for index in range(len(groups) - 2 * edge):
         group = index + edge
@@ -187,21 +187,30 @@ def _correct(
         if flags[group]:
             out[:] = 0
             continue
-        dc_i, dc_q = dc[index, 0], dc[index, 1]
-        slope_i, slope_q = dc[index + 1, 0] - dc_i, dc[index + 1, 1] - dc_q
+        dc_i, dc_q = np.float32(dc[_I]), np.float32(dc[_Q])
+        _follow_dc(stats[group], 0, settled, dc)
+        slope_i, slope_q = np.float32(dc[_I]) - dc_i, np.float32(dc[_Q]) - dc_q
         for n in range(len(ramp)):
             i, q = values[2 * n] - dc_i - slope_i * ramp[n], values[2 * n + 1] - dc_q - slope_q * ramp[n]
             out[2 * n], out[2 * n + 1] = gain_i * i + cross * q, gain_q * q + cross * i
         peak = stats[group, _PEAK]
         reach = np.sqrt(peak) + max(abs(stats[group, _MEAN_I]), abs(stats[group, _MEAN_Q]))
-        if reach >= clip_level and np.abs(values).max() >= clip_level:
+        if reach >= clip_level and _reaches(values, clip_level):
             flags[group] |= _CLIPPING
         limit = impulse_power * max(_usual_power(stats, group - 5), _usual_power(stats, group + 2))
         if peak > limit > 0 and _blank(groups, stats, group, limit, out):
             flags[group] |= _IMPULSE
 
 
-@kernel
+@inner
+def _reaches(values: Floats, level: float) -> bool:
+    count = np.int32(0)
+    for n in range(len(values)):
+        count += np.int32(abs(values[n]) >= level)
+    return bool(count)
+
+
+@inner
 def _usual_power(stats: Floats, first: int) -> float:
     """Of four groups, without the highest, which may hold another impulse."""
     a, b = stats[first, _VARIANCE], stats[first + 1, _VARIANCE]
@@ -209,7 +218,7 @@ def _usual_power(stats: Floats, first: int) -> float:
     return float(min(a, b) + min(c, d) + min(max(a, b), max(c, d))) / 2.87  # which is their sum on unit noise
 
 
-@kernel
+@inner
 def _blank(groups: Floats, stats: Floats, group: int, limit: float, out: Floats) -> bool:
     """Zero the samples above `limit`, unless there are enough of them nearby to be a signal."""
     hot = 0

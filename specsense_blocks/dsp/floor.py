@@ -23,12 +23,13 @@ class Floor:
     divisor: Floats
     fill: Floats
     frames: Floats  # how many measured each bin; infinite if the floor was given
+    passband: float  # the noise in a typical bin that the receiver's filter lets through
     steady: tuple[Steady, ...] = ()
 
     @classmethod
     def white(cls, power: float, size: int) -> "Floor":
         flat = np.full(size, power)
-        return cls(flat, flat, flat, np.zeros(size), np.full(size, np.inf))
+        return cls(flat, flat, flat, np.zeros(size), np.full(size, np.inf), power)
 
     @classmethod
     def measured(cls, spectrum: Floats, frames: Floats, steady: tuple[Steady, ...] = ()) -> "Floor":
@@ -42,9 +43,9 @@ class Floor:
                 noise[lower:upper] = np.minimum(
                     noise[lower:upper], noise[[max(lower - 1, 0), upper % len(noise)]].mean()
                 )
-        lowest = np.quantile(noise, 0.8) / DYNAMIC_RANGE
-        divisor = np.maximum(np.where(lines, LINE_MARGIN * density, density), lowest)
+        passband = float(np.quantile(noise, 0.8))
+        divisor = np.maximum(np.where(lines, LINE_MARGIN * density, density), passband / DYNAMIC_RANGE)
         centre = slice(len(noise) // 2 - 1, len(noise) // 2 + 2)
         if density[centre].max() > 100 * noise[centre].mean():
             divisor[centre] *= DC_MARGIN
-        return cls(density, noise, divisor, 1 - density / divisor, frames, steady)
+        return cls(density, noise, divisor, 1 - density / divisor, frames, passband, steady)

@@ -1,12 +1,12 @@
 """Where windows lie inside intervals, and how to cut them out."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from specsense_blocks.arrays import Array, Floats, Indices, Samples
-from specsense_blocks.dsp import fft
-from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.kernel import copy, inner, kernel
 
 
 class Framing(NamedTuple):
@@ -17,11 +17,13 @@ class Framing(NamedTuple):
     margin: int = 0
 
     def windows_in(self, samples: int) -> int:
-        return int(self.windows_before(np.array(samples)))
+        return windows_before(samples, self.length, float(self.hop))
 
-    def windows_before(self, end: Indices) -> Indices:
-        """How many windows finish within the first `end` samples of an interval."""
-        return np.maximum(np.ceil((end - self.length + 1) / self.hop), 0).astype(np.int64)
+
+@inner
+def windows_before(end: int, length: int, hop: float) -> int:
+    """How many windows finish within the first `end` samples of an interval."""
+    return max(math.ceil((end - length + 1) / hop), 0)
 
 
 class Spans(NamedTuple):
@@ -36,9 +38,7 @@ class Spans(NamedTuple):
 
     def starts(self, hop: float) -> Indices:
         """The start of every window, run after run."""
-        number = np.arange(self.size.sum()) + np.repeat(self.first - self.offsets(), self.size)
-        starts: Indices = np.repeat(self.origin, self.size) + (number * hop).astype(np.int64)
-        return starts
+        return _starts(self.origin, self.first, self.size, float(hop))
 
     def offsets(self) -> Indices:
         return np.cumsum(self.size) - self.size
@@ -49,22 +49,30 @@ class Spans(NamedTuple):
         return sums
 
 
+@kernel
+def _starts(origin: Indices, first: Indices, size: Indices, hop: float) -> Indices:
+    starts, done = np.empty(size.sum(), np.int64), 0
+    for span in range(len(size)):
+        for number in range(first[span], first[span] + size[span]):
+            starts[done] = origin[span] + int(number * hop)
+            done += 1
+    return starts
+
+
 def cut(samples: Samples, starts: Indices, length: int) -> Samples:
-    """Copy out the (windows, length) array that begins at `starts`, ready for an FFT."""
-    windows = fft.empty(len(starts), length)
+    """Copy out the (windows, length) array that begins at `starts`."""
+    windows = np.empty((len(starts), length), np.complex64)
     _copy_rows(samples.view(np.float32), starts, windows.view(np.float32))
     return windows
 
 
-@kernel
+@inner
 def _copy_rows(values: Floats, starts: Indices, rows: Floats) -> None:
     for index in range(len(starts)):
-        source, row = values[2 * starts[index] :], rows[index]
-        for n in range(len(row)):
-            row[n] = source[n]
+        copy(values[2 * starts[index] :], rows[index])
 
 
-@kernel
+@inner
 def energy(values: Floats) -> float:
     """The sum of squares, in double precision across stretches and single within."""
     total = 0.0
@@ -89,11 +97,12 @@ def energies(values: Floats, starts: Indices, lengths: Indices) -> Floats:
 def power(spectra: Samples) -> Floats:
     """Squared magnitudes, without the square root that `abs` takes."""
     squares = np.empty(spectra.shape, np.float32)
-    _square(spectra.reshape(-1).view(np.float32), squares.reshape(-1))
+    square(spectra.reshape(-1).view(np.float32), squares.reshape(-1))
     return squares
 
 
-@kernel
-def _square(values: Floats, squares: Floats) -> None:
+@inner
+def square(values: Floats, squares: Floats) -> None:
+    """Fill `squares` with the powers of interleaved I and Q."""
     for n in range(len(squares)):
         squares[n] = values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1]

@@ -1,9 +1,11 @@
 """How per-sample loops are compiled."""
 
+import ctypes
 import functools
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import event
@@ -16,10 +18,23 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
+_compile = functools.partial(numba.njit, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL."""
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Function, compile_(function))
+    return cast(Function, _compile(function))
+
+
+def inner(function: Function) -> Function:
+    """A kernel that makes no arrays, and so need not count references to them. That matters in short loops."""
+    return cast(Function, _compile(function, _nrt=False))
+
+
+def c_function(name: str, address: Any, signature: Any) -> Any:
+    """A C function for kernels to call. They know it by name, because its address would spoil their cache."""
+    llvmlite.binding.add_symbol(f"specsense_{name}", ctypes.cast(address, ctypes.c_void_p).value)
+    return numba.types.ExternalFunction(f"specsense_{name}", signature)
 
 
 def on_first_compile(notify: Callable[[], None]) -> None:
@@ -36,7 +51,14 @@ def on_first_compile(notify: Callable[[], None]) -> None:
     event.register("numba:compile", Listener())
 
 
-@kernel
+@inner
+def copy(source: Floats, target: Floats) -> None:
+    """Fill `target` from the start of `source`. Numba's slice assignment is several times slower."""
+    for n in range(len(target)):
+        target[n] = source[n]
+
+
+@inner
 def largest(powers: Floats) -> float:
     """The maximum of non-negative float32 values. They sort as their bits do, and integer maxima vectorise."""
     bits = powers.view(np.int32)

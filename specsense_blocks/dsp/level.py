@@ -1,10 +1,12 @@
 """Follows the noise level from cell to cell. A cell is about one interval, and at least 1,024 samples."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from specsense_blocks.arrays import Array, Floats, Samples
+from specsense_blocks.arrays import Array, Floats
 from specsense_blocks.dsp.conditioning import UNUSABLE
-from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.kernel import inner
 
 GAIN = 1 / 20  # the share of each quiet cell's error that the level takes up
 HISTORY = 512  # cells
@@ -25,61 +27,67 @@ STATE = np.dtype(
 )
 
 
-@kernel
-def follow_level(
-    spectra: Samples,
-    flags: Array,
-    weights: Floats,
-    cell_frames: int,
-    spread: float,
-    allowed: float,
-    states: Array,
-    recent: Floats,
-    errors: Floats,
-    sums: Floats,
-) -> Floats:
-    """The level that each frame had been predicted to have, from the cells before it.
+class Follower(NamedTuple):
+    """What `follow_level` works on. With no `weights`, the level stays where it is."""
 
-    A cell's level is its spectrum dotted with `weights`. It is judged two cells later, mostly by its
-    neighbours, so that choosing the quiet ones does not bias them. `recent` holds the last three spectra,
-    `errors` the last HISTORY errors, and `sums` the spectra of the quiet cells and of all.
+    states: Array  # one STATE
+    recent: Floats  # the spectra of the last three cells
+    errors: Floats  # the last HISTORY
+    sums: Floats  # the spectra of the quiet cells, and of all
+    weights: Floats = np.empty(0, np.float32)  # a cell's level is its spectrum dotted with these
+    cell_frames: int = 1
+    spread: float = 0.0  # of a cell's level on ideal noise,
+    allowed: float = 0.0  # and on this receiver's
+
+    @classmethod
+    def at(cls, level: float, size: int) -> "Follower":
+        states = np.zeros(1, STATE)
+        states["level"] = level
+        return cls(states, np.zeros((3, size), np.float32), np.full(HISTORY, np.nan), np.zeros((2, size), np.float32))
+
+
+@inner
+def follow_level(follower: Follower, powers: Floats, flags: int) -> float:
+    """Take in a frame, and return the level that the cells before it had predicted.
+
+    A cell is judged two cells later, mostly by its neighbours, so that choosing the quiet ones does not bias them.
     """
+    states, recent, errors, sums, weights, cell_frames, spread, allowed = follower
     state = states[0]
-    levels = np.empty(len(spectra))
-    for frame in range(len(spectra)):
-        levels[frame] = state.level
-        values, cell = spectra[frame].view(np.float32), recent[state.cells % 3]
-        scale = np.float32(np.exp(-state.level) / cell_frames)
-        for n in range(len(cell)):
-            cell[n] += scale * (values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1])
-        state.spoilt |= flags[frame] & UNUSABLE != 0
-        state.frames += 1
-        if state.frames < cell_frames:
-            continue
-        mean = np.float32(1e-30)
-        for n in range(len(cell)):
-            mean += cell[n] * weights[n]
-        errors[state.cells % HISTORY] = np.nan if state.spoilt else np.log(mean) + spread**2 / 2
-        if not state.spoilt:
-            _add(sums[1], cell)
-            state.any_count += 1
-        oldest = recent[(state.cells + 1) % 3]
-        if state.cells >= 2 and _update(state, errors, spread, allowed):
-            _add(sums[0], oldest)
-            state.quiet_count += 1
-        oldest[:] = 0
-        state.cells += 1
-        state.frames, state.spoilt = 0, False
-    return levels
+    predicted: float = state.level
+    if not len(weights):
+        return predicted
+    cell, scale = recent[state.cells % 3], np.float32(np.exp(-predicted) / cell_frames)
+    for n in range(len(cell)):
+        cell[n] += scale * powers[n]
+    state.spoilt |= flags & UNUSABLE != 0
+    state.frames += 1
+    if state.frames < cell_frames:
+        return predicted
+    mean = np.float32(1e-30)
+    for n in range(len(cell)):
+        mean += cell[n] * weights[n]
+    errors[state.cells % HISTORY] = np.nan if state.spoilt else np.log(mean) + spread**2 / 2
+    if not state.spoilt:
+        _add(sums[1], cell)
+        state.any_count += 1
+    oldest = recent[(state.cells + 1) % 3]
+    if state.cells >= 2 and _update(state, errors, spread, allowed):
+        _add(sums[0], oldest)
+        state.quiet_count += 1
+    oldest[:] = 0
+    state.cells += 1
+    state.frames, state.spoilt = 0, False
+    return predicted
 
 
-@kernel
+@inner
 def _add(total: Floats, part: Floats) -> None:
     for n in range(len(total)):
         total[n] += part[n]
 
 
-@kernel
+@inner
 def _update(state: np.record, errors: Floats, spread: float, allowed: float) -> bool:
     """Take up the error of the cell before last if it was quiet: an alpha-beta filter, which has no lag on a ramp."""
     error = errors[(state["cells"] - 2) % HISTORY]

@@ -47,7 +47,7 @@ def survey(block: Clean, size: int, cell_frames: int) -> Survey | None:
 
 def _powers(block: Clean, size: int) -> Floats:
     frames = Spectrogram(size).push(block)
-    usable: Floats = power(frames.spectra)[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
+    usable: Floats = frames.powers[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
     return usable
 
 

@@ -7,7 +7,7 @@ tiles of one shape overlap by half, and any signal is within a factor of two of 
 import numpy as np
 
 from specsense_blocks.arrays import Floats, Mask
-from specsense_blocks.dsp.kernel import kernel, largest
+from specsense_blocks.dsp.kernel import copy, inner, kernel
 
 STEP = 4
 
@@ -17,6 +17,26 @@ def cell_sizes(extent: int) -> list[int]:
     return [STEP**level for level in range(16) if 2 * STEP**level <= extent]
 
 
+@inner
+def highest_pair(cells: Floats) -> float:
+    """The highest sum of two neighbours. Powers sort as their bits do, and integer maxima vectorise."""
+    top, right = np.int32(0), cells[1:]
+    for n in range(len(right)):
+        top = max(top, np.float32(cells[n] + right[n]).view(np.int32))
+    return float(np.int32(top).view(np.float32))
+
+
+@inner
+def merge_cells(cells: Floats, spare: Floats) -> int:
+    """Write the sums of STEP cells over the first cells, and count them. Adding pairs twice vectorises best."""
+    halves, sums = spare[: len(cells) // 2], cells[: len(cells) // STEP]
+    for n in range(len(halves)):
+        halves[n] = cells[2 * n] + cells[2 * n + 1]
+    for n in range(len(sums)):
+        sums[n] = halves[2 * n] + halves[2 * n + 1]
+    return len(sums)
+
+
 @kernel
 def strongest_tiles(powers: Floats, limits: Floats, wanted: Mask) -> Floats:
     """The best tile in each row of tiles, where its mean is above `limits[time level, frequency level]`.
@@ -24,47 +44,53 @@ def strongest_tiles(powers: Floats, limits: Floats, wanted: Mask) -> Floats:
     Each result is (mean, first frame, first bin, time level, frequency level). Only the rows marked in
     `wanted[time level]` are searched, and those with no result are unmarked.
     """
-    found = np.empty((2 * len(powers) * limits.shape[1], 5))
-    count = 0
-    rows = powers
-    cells, pairs = np.empty(powers.shape[1], np.float32), np.empty(powers.shape[1], np.float32)
-    spare = np.empty(powers.shape[1] // STEP, np.float32)
-    for time_level in range(limits.shape[0]):
-        for row in range(len(rows) - 1):
-            if not wanted[time_level, row]:
-                continue
-            wanted[time_level, row] = False
-            upper, lower = rows[row], rows[row + 1]
-            for n in range(len(cells)):
-                cells[n] = upper[n] + lower[n]
-            width = len(cells)
-            for level in range(limits.shape[1]):
-                left, right, tiles = cells[: width - 1], cells[1:width], pairs[: width - 1]
-                for n in range(len(tiles)):
-                    tiles[n] = left[n] + right[n]
-                mean = largest(tiles) / (4 * STEP ** (time_level + level))
-                if mean > limits[time_level, level]:
-                    best = found[count]
-                    best[0], best[1], best[2] = mean, row * STEP**time_level, tiles.argmax() * STEP**level
-                    best[3], best[4] = time_level, level
-                    wanted[time_level, row] = True
-                    count += 1
-                width //= STEP
-                for n in range(width):
-                    spare[n] = cells[4 * n] + cells[4 * n + 1] + cells[4 * n + 2] + cells[4 * n + 3]
-                for n in range(width):
-                    cells[n] = spare[n]
+    found, count = np.empty((2 * len(powers) * limits.shape[1], 5)), 0
+    rows, scratch = powers, np.empty((2, powers.shape[1]), np.float32)
+    sums = np.empty((len(powers) // STEP, powers.shape[1]), np.float32)
+    for time_level in range(len(limits)):
+        count += _search_rows(rows, time_level, limits[time_level], wanted[time_level], scratch, found[count:])
         if not wanted[time_level + 1 :].any():
             break
-        rows = _sum_rows(rows)
+        _sum_rows(rows, sums, scratch[0])
+        rows = sums[: len(rows) // STEP]
     return found[:count]
 
 
-@kernel
-def _sum_rows(rows: Floats) -> Floats:
-    sums = np.empty((len(rows) // STEP, rows.shape[1]), np.float32)
-    for index in range(len(sums)):
-        a, b, c, d, total = rows[4 * index], rows[4 * index + 1], rows[4 * index + 2], rows[4 * index + 3], sums[index]
+@inner
+def _search_rows(rows: Floats, time_level: int, limits: Floats, wanted: Mask, scratch: Floats, found: Floats) -> int:
+    count, height = 0, STEP**time_level
+    for row in range(len(rows) - 1):
+        if not wanted[row]:
+            continue
+        wanted[row] = False
+        upper, lower, cells, width = rows[row], rows[row + 1], scratch[0], 1
+        for n in range(len(cells)):
+            cells[n] = upper[n] + lower[n]
+        for level in range(len(limits)):
+            peak = highest_pair(cells)
+            if peak > limits[level] * 4 * height * width:
+                best = found[count]
+                best[0], best[1], best[2] = peak / (4 * height * width), row * height, _find_pair(cells, peak) * width
+                best[3], best[4], wanted[row] = time_level, level, True
+                count += 1
+            cells, width = cells[: merge_cells(cells, scratch[1])], width * STEP
+    return count
+
+
+@inner
+def _find_pair(cells: Floats, total: float) -> int:
+    right, least = cells[1:], np.float32(total)
+    first = last = np.int32(len(right) - 1)
+    for n in range(len(right)):
+        first = min(first, np.int32(n) if cells[n] + right[n] >= least else last)
+    return int(first)
+
+
+@inner
+def _sum_rows(rows: Floats, sums: Floats, total: Floats) -> None:
+    """Sums of STEP rows. `sums` may be where `rows` lie."""
+    for index in range(len(rows) // STEP):
+        a, b, c, d = rows[4 * index], rows[4 * index + 1], rows[4 * index + 2], rows[4 * index + 3]
         for n in range(len(total)):
             total[n] = a[n] + b[n] + c[n] + d[n]
-    return sums
+        copy(total, sums[index])

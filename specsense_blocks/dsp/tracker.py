@@ -9,10 +9,10 @@ import numpy as np
 from specsense_blocks.arrays import Floats, Mask
 from specsense_blocks.dsp.conditioning import Clean
 from specsense_blocks.dsp.floor import Floor
-from specsense_blocks.dsp.level import GAIN, HISTORY, STATE, follow_level
+from specsense_blocks.dsp.level import GAIN, Follower
 from specsense_blocks.dsp.quiet import Wander, measure_wander
 from specsense_blocks.dsp.shape import boxcar, find_steady, smooth
-from specsense_blocks.dsp.spectrogram import Frames, noise_variance
+from specsense_blocks.dsp.spectrogram import noise_variance
 from specsense_blocks.dsp.survey import Survey, survey
 
 LEAST_VARIANCE = 0.0025**2  # no measured level is trusted beyond 0.01 dB
@@ -41,16 +41,17 @@ class Estimate(NamedTuple):
     variance: float = 0.0  # of the level's error over one cell
     flutter: float = 0.0  # see Wander
     rebased: bool = False
+    rough: bool = False  # see Wander
 
 
 class FixedFloor:
     """A floor that the user gave. It never moves."""
 
     def __init__(self, floor: Floor, level: float, wander: Wander = Wander()) -> None:  # noqa: B008
-        self.floor, self._level, self._wander = floor, level, wander
+        self.floor, self.follower, self._wander = floor, Follower.at(level, 0), wander
 
-    def follow(self, block: Clean, frames: Frames, dc_power: float) -> Estimate:
-        return Estimate(self.floor, np.full(len(frames.spectra), self._level), *self._wander[:2])
+    def conclude(self, block: Clean, levels: Floats, dc_power: float) -> Estimate:
+        return Estimate(self.floor, levels, *self._wander[:2])
 
 
 class FloorTracker:
@@ -66,22 +67,16 @@ class FloorTracker:
         self._before_rise: float | None = None
         self._adopt(found, *self._separate(found, dc_power))
 
-    @property
-    def rough(self) -> bool:
-        return self._wander.rough
-
-    def follow(self, block: Clean, frames: Frames, dc_power: float) -> Estimate:
-        arrays = self._state, self._recent, self._errors, self._sums
-        gate = self._weights, self._timing.cell_frames, self._spread, self._allowed
-        levels = follow_level(frames.spectra, frames.flags, *gate, *arrays)
-        doubt = max(GAIN, 1 / (self._state["quiet_cells"][0] + 1)) * self._spread**2
+    def conclude(self, block: Clean, levels: Floats, dc_power: float) -> Estimate:
+        """End a block whose frames `follower` has seen. The floor and the follower may then be new ones."""
+        doubt = max(GAIN, 1 / (self._state["quiet_cells"] + 1)) * self.follower.spread**2
         variance = max(self._wander.variance, doubt) + LEAST_VARIANCE
         estimate = Estimate(self.floor, levels, variance, self._wander.flutter, self._before_rise is not None)
         self._position += len(block.samples)
-        if self._position >= self._next_refresh and self._state["any_count"][0]:
+        if self._position >= self._next_refresh and self._state["any_count"]:
             self._refresh()
         self._watch_for_step(block, dc_power)
-        return estimate
+        return estimate._replace(rough=self._wander.rough)
 
     def _separate(self, found: Survey, dc_power: float) -> tuple[Floor, Floats, Floats]:
         """The floor under a survey's steady signals, with the spectrum and frame counts that give it."""
@@ -97,10 +92,9 @@ class FloorTracker:
     def _adopt(self, found: Survey, floor: Floor, spectrum: Floats, frames: Floats) -> None:
         size = self._timing.size
         self.floor, self._spectrum, self._frames = floor, spectrum, frames
-        self._state = np.zeros(1, STATE)
+        self.follower = Follower.at(0.0, size)._replace(cell_frames=self._timing.cell_frames)
+        self._state, self._lasting = self.follower.states[0], np.ones(size)
         self._state["quiet_cells"] = min(1 / GAIN, np.median(floor.frames) / self._timing.cell_frames)
-        self._recent, self._sums = np.zeros((3, size), np.float32), np.zeros((2, size), np.float32)
-        self._errors, self._lasting = np.full(HISTORY, np.nan), np.ones(size)
         self._wander = found.wander
         self._trust(frames > 0)
         self._next_refresh = self._position + self._timing.refresh
@@ -112,21 +106,27 @@ class FloorTracker:
         bins = bins & (self.floor.fill < 0.5)
         if bins.sum() < len(bins) / 16:
             bins = self.floor.fill < 0.5
-        self._trusted, self._weights = bins, (bins / self.floor.density / bins.sum()).astype(np.float32)
-        self._spread = float(np.sqrt(noise_variance(bins.sum(), self._timing.cell_frames)))
+        spread = float(np.sqrt(noise_variance(bins.sum(), self._timing.cell_frames)))
         swing = min(self._wander.variance, self._wander.ceiling**2) * self._wander.rough
-        self._allowed = float(np.sqrt(self._spread**2 + swing + LEAST_VARIANCE))
+        self._trusted, self.follower = (
+            bins,
+            self.follower._replace(
+                weights=(bins / self.floor.density / bins.sum()).astype(np.float32),
+                spread=spread,
+                allowed=float(np.sqrt(spread**2 + swing + LEAST_VARIANCE)),
+            ),
+        )
 
     def _refresh(self) -> None:
-        quiet_count, any_count = int(self._state["quiet_count"][0]), int(self._state["any_count"][0])
+        quiet_count, any_count = int(self._state["quiet_count"]), int(self._state["any_count"])
         from_quiet = 10 * quiet_count >= any_count
         cells = quiet_count if from_quiet else any_count
-        mean, count = self._sums[0 if from_quiet else 1].astype(float) / cells, cells * self._timing.cell_frames
+        mean, count = self.follower.sums[0 if from_quiet else 1].astype(float) / cells, cells * self._timing.cell_frames
         ratio = mean / self.floor.density
-        errors = np.roll(self._errors, -int(self._state["cells"][0]))
+        errors = np.roll(self.follower.errors, -int(self._state["cells"]))
         errors = errors[np.isfinite(errors)]
-        if len(errors) >= 32 and np.quantile(errors, 0.02) < self._allowed:
-            ideal = self._spread**2
+        if len(errors) >= 32 and np.quantile(errors, 0.02) < self.follower.allowed:
+            ideal = self.follower.spread**2
             self._wander = measure_wander(errors, ideal, self._cell_samples, self._wander, centred=True)[1]
         # Against the quieter part of the band, so that a change of level hides no signal and makes none.
         base = float(np.quantile(boxcar(ratio, len(ratio) // 16), 0.25))
@@ -143,7 +143,7 @@ class FloorTracker:
             steady = (s for s in self.floor.steady if s.absorbed or np.median(self._frames[s.lower : s.upper]) == 0)
             self.floor = Floor.measured(self._spectrum, self._frames, tuple(steady))
             self._trust(self._trusted)
-        self._sums[:], self._state["quiet_count"], self._state["any_count"] = 0, 0, 0
+        self.follower.sums[:], self._state["quiet_count"], self._state["any_count"] = 0, 0, 0
         self._next_refresh = self._position + self._timing.refresh
 
     def _stands_out(self, ratio: Floats, frames: int) -> Mask:
@@ -161,11 +161,11 @@ class FloorTracker:
         self._history.append(block)
         while (len(self._history) - 1) * len(block.samples) >= timing.startup:
             self._history.popleft()
-        held = self._state["starved"][0] * self._cell_samples >= timing.hold
+        held = self._state["starved"] * self._cell_samples >= timing.hold
         if self._survey_at is None and self._position >= self._rest_until:
             if held:
                 self._survey_at = self._position
-            elif self._state["low"][0] >= _FALL_CELLS:
+            elif self._state["low"] >= _FALL_CELLS:
                 self._survey_at = self._position + timing.startup
         if self._survey_at is not None and self._position >= self._survey_at:
             self._survey_at, self._rest_until = None, self._position + timing.hold // 2
@@ -176,11 +176,11 @@ class FloorTracker:
     def _consider(self, found: Survey, recent: Clean, dc_power: float, held: bool) -> None:
         """Adopt a floor that has fallen, or one that has risen evenly and stayed so for the hold."""
         floor, spectrum, frames = self._separate(found, dc_power)
-        old = self.floor.noise * np.exp(self._state["level"][0])
+        old = self.floor.noise * np.exp(self._state["level"])
         change_db = 10 * np.log10(floor.noise / old)[self.floor.fill < 0.5]
         least_db, typical_db, most_db = np.quantile(boxcar(change_db, len(old) // 32), [0.05, 0.5, 0.95])
         even = most_db - least_db < np.clip(typical_db / 2, 2, 6)
-        if typical_db > 10 * np.log10(1 + 3 * self._allowed):
+        if typical_db > 10 * np.log10(1 + 3 * self.follower.allowed):
             if not (held and even and least_db > typical_db / 2) or self._structured(recent):
                 return
             self._before_rise = self._before_rise or float(np.median(old))

@@ -10,7 +10,6 @@ from msgspec import Meta
 from specsense_blocks.arrays import Floats, Samples
 from specsense_blocks.channels import MAX_CHANNELS, Channel, channels_within
 from specsense_blocks.dsp.conditioning import Clean, Flag
-from specsense_blocks.dsp.framing import power
 from specsense_blocks.dsp.spectrogram import Spectrogram
 from specsense_blocks.errors import InputError
 from specsense_blocks.feeding.feed import Feed
@@ -122,9 +121,9 @@ class Sweeper:
         self._seen += len(samples)
         whole = samples[: len(samples) // 64 * 64]
         if len(whole) >= 2 * SPECTRUM_BINS:
-            frames = Spectrogram(SPECTRUM_BINS).push(Clean(whole, np.zeros(len(whole) // 64, np.uint8))).spectra[1:]
-            self._sums += np.nan_to_num(power(frames), nan=0, posinf=0).sum(axis=0)
-            self._frames += len(frames)
+            powers = Spectrogram(SPECTRUM_BINS).push(Clean(whole, np.zeros(len(whole) // 64, np.uint8))).powers[1:]
+            self._sums += np.nan_to_num(powers, nan=0, posinf=0).sum(axis=0)
+            self._frames += len(powers)
 
     def _leave(self) -> None:
         number = self._visits % len(self._hops)

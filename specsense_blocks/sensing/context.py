@@ -22,7 +22,7 @@ class FlagColumn(Backlog):
     def push(self, flags: Array) -> None:
         begin, grid = self._position, self._grid
         self._position += GROUP * len(flags)
-        starts = grid.starts(np.arange(grid.finished(begin), grid.finished(self._position) + 1))
+        starts = grid.starts(grid.finished(begin), grid.finished(self._position) + 1)
         merged = _merge_flags(flags, starts - begin, grid.interval)
         merged[0] |= self._partial
         self._partial = merged[-1]
@@ -55,8 +55,8 @@ class FloorColumn(Backlog):
             return
         if estimate.floor is not self._floor:
             self._follow(estimate.floor)
-        frames = self._grid.starts(np.arange(self._done, finished) + 1) // (self._plan.size // 2) - first_frame
-        rows = np.tile(self._template, (len(frames), 1))
+        frames = self._grid.starts(self._done + 1, finished + 1) // (self._plan.size // 2) - first_frame
+        rows = self._template[None].repeat(len(frames), axis=0)
         rows["noise"] *= np.exp(estimate.levels.take(frames, mode="clip") - self._level_offset)[:, None]
         rows["level"], rows["flutter"] = estimate.variance, estimate.flutter / self._plan.interval
         rows["flags"] |= Flag.FLOOR_REBASED * estimate.rebased

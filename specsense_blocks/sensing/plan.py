@@ -70,6 +70,7 @@ class Plan:
         self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ
         block = min(self.rate_hz * 0.008, 1 << 15) if self.prompt else self.rate_hz / 6
         self.block = max(self.size, 1 << int(np.clip(math.log2(block), 10, 18)))
+        self.patience = min(self.rate_hz / 10, 1 << 21)  # samples whose decisions a replay may hold back
         startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
         cell = max(self.interval, 1024, self.size)
         self.timing = Timing(
@@ -167,7 +168,9 @@ class Plan:
                 )
             bins = 2 * round((rate_hz or width_hz) / self.rate_hz * self.size / 2)
             if rate_hz is None and bins < self.size:
-                bins -= 2 * EDGE_BINS  # so that the filter's edges stay inside the channel
+                # The filter's edges stay inside the channel, or lose one faint bin each for a faster transform.
+                bins -= 2 * EDGE_BINS
+                bins = next(n for n in range(bins + 2 * (not fft.is_fast(bins)), 0, -2) if fft.is_fast(n, 13))
             by_bins.setdefault(max(bins, 4 * EDGE_BINS), []).extend(indices)
         return [TapSpec(bins, tuple(sorted(indices))) for bins, indices in by_bins.items()]
 

@@ -1,14 +1,14 @@
 """Feeds a stream to pools a block at a time, and gathers their summaries interval by interval."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from specsense_blocks.arrays import Array, Indices, Samples
 from specsense_blocks.detectors.base import Pool
-from specsense_blocks.dsp.framing import Spans
+from specsense_blocks.dsp.framing import Spans, windows_before
+from specsense_blocks.dsp.kernel import inner, kernel
 from specsense_blocks.dsp.taps import filler
 
 
@@ -24,28 +24,13 @@ class Grid(NamedTuple):
     def length(self) -> int:
         return self.interval * self.bins // self.size
 
-    def starts(self, numbers: Indices) -> Indices:
-        whole, part = np.divmod(self.skip + numbers * self.interval, self.size)  # the product could overflow
-        starts: Indices = whole * self.bins + part * self.bins // self.size
-        return starts
-
-    def touching(self, begin: int, end: int) -> Indices:
-        """The numbers of the intervals that overlap the stream's [begin, end), and perhaps a neighbour."""
-        first, last = ((at * self.size // self.bins - self.skip) // self.interval for at in (begin, end + 1))
-        return np.arange(max(first, 0), last + 1)
+    def starts(self, first: int, stop: int) -> Indices:
+        """Where intervals [first, stop) start in the source."""
+        return np.arange(self.skip + first * self.interval, self.skip + stop * self.interval, self.interval)
 
     def finished(self, position: int) -> int:
         """How many intervals end within `position` samples of the source."""
         return max(0, (position - self.skip) // self.interval)
-
-
-class AtOnce(Executor):
-    """Runs each job in the caller's thread."""
-
-    def submit(self, job: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        done: Future[Any] = Future()
-        done.set_result(job(*arguments, **keywords))
-        return done
 
 
 class Backlog:
@@ -67,41 +52,42 @@ class Backlog:
         return rows[:count]
 
 
+class Part(NamedTuple):
+    """Summaries of what one block holds of some intervals."""
+
+    summaries: Array
+    open_ended: bool  # whether the last interval has windows still to come
+
+
 class Column(Backlog):
     """One pool's summaries, of shape (intervals, channels, ...)."""
 
     def __init__(self, pool: Pool, grid: Grid) -> None:
         super().__init__()
-        self.pool, self._grid, self._windows = pool, grid, pool.framing.windows_in(grid.length)
+        self.pool, self._grid, self._windows = pool, tuple(grid), pool.framing.windows_in(grid.length)
         self._partial: Array | None = None
 
-    def start(self, samples: Samples, begin: int, end: int, workers: Executor) -> Callable[[], None]:
-        """Summarise the windows that the stream's [begin, end) completes; `samples` ends at `end`.
+    def summarise(self, samples: Samples, begin: int, end: int) -> Part | None:
+        """The windows that the stream's [begin, end) completes; `samples` ends at `end`. Any thread may call it."""
+        (length, hop, margin), (channels, width) = self.pool.framing, samples.shape
+        spans, open_ended = _spans(
+            self._grid, (length, float(hop), self._windows), begin - margin, end - margin, end, channels, width
+        )
+        if not spans.size:
+            return None
+        summaries = self.pool.summarise(samples.reshape(-1), Spans(*spans))
+        return Part(summaries.reshape(-1, channels, *summaries.shape[1:]), open_ended)
 
-        Returns a function that waits for the result and files it. Those must be called in order.
-        """
-        framing, (channels, width) = self.pool.framing, samples.shape
-        begin, reach = begin - framing.margin, end - framing.margin
-        origins = self._grid.starts(self._grid.touching(begin, reach))
-        first, last = np.minimum(framing.windows_before(np.array([[begin], [reach]]) - origins), self._windows)
-        used = last > first
-        if not used.any():
-            return lambda: None
-        origins, first, last = origins[used] - (end - width), first[used], last[used]
-        everywhere = (origins[:, None] + width * np.arange(channels)).ravel()
-        spans = Spans(everywhere, first.repeat(channels), (last - first).repeat(channels))
-        future = workers.submit(self.pool.summarise, samples.reshape(-1), spans)
+    def file(self, part: Part) -> None:
+        """Parts must come in order."""
+        summaries, open_ended = part
+        if self._partial is not None:
+            summaries[0] = self.pool.merge(self._partial, summaries[0])
+        self._partial = summaries[-1] if open_ended else None
+        self.add(summaries[:-1] if open_ended else summaries)
 
-        def file() -> None:
-            summaries = future.result()
-            summaries = summaries.reshape(len(first), channels, *summaries.shape[1:])
-            if self._partial is not None:
-                summaries[0] = self.pool.merge(self._partial, summaries[0])
-            open_ended = last[-1] < self._windows
-            self._partial = summaries[-1] if open_ended else None
-            self.add(summaries[:-1] if open_ended else summaries)
 
-        return file
+Job = Callable[[], list[tuple[Column, Part]]]
 
 
 class Lane:
@@ -112,20 +98,53 @@ class Lane:
         self._columns: list[Column] = []
         self._tail = np.empty((channels, 0), np.complex64)
 
+    @property
+    def lead(self) -> int:
+        """How many earlier samples a window may need."""
+        return int(self._tail.shape[1])
+
     def column(self, pool: Pool) -> Column:
         """Add a listener, before any samples. Noise stands in for the margins beyond the stream's ends."""
         self._columns.append(Column(pool, self._grid))
-        keep = max(self._tail.shape[1], pool.framing.length + 2 * pool.framing.margin - 1)
-        self._tail = np.resize(filler(), (len(self._tail), keep)) if keep else self._tail
+        self._tail = self._noise(max(self.lead, pool.framing.length + 2 * pool.framing.margin - 1))
         return self._columns[-1]
 
-    def push(self, samples: Samples, workers: Executor) -> list[Callable[[], None]]:
-        begin, keep = self._position, self._tail.shape[1]
-        self._position += samples.shape[1]
-        joined = np.concatenate([self._tail, samples], axis=1) if keep else np.ascontiguousarray(samples)
-        self._tail = joined[:, joined.shape[1] - keep :]
-        return [column.start(joined, begin, self._position, workers) for column in self._columns]
+    def push(self, samples: Samples) -> Job:
+        """Take new samples that follow `lead` unset ones. The job summarises them, on any thread."""
+        begin, new = self._position, samples.shape[1] - self.lead
+        self._position = end = begin + new
+        if self.lead:
+            samples[:, : self.lead] = self._tail
+            self._tail = samples[:, new:].copy()
+        return lambda: [(column, part) for column in self._columns if (part := column.summarise(samples, begin, end))]
 
-    def finish(self, workers: Executor) -> list[Callable[[], None]]:
-        margin = max(column.pool.framing.margin for column in self._columns)
-        return self.push(np.resize(filler(), (len(self._tail), margin + 1)), workers)
+    def finish(self) -> Job:
+        return self.push(self._noise(self.lead + max(column.pool.framing.margin for column in self._columns) + 1))
+
+    def _noise(self, count: int) -> Samples:
+        return np.resize(filler(), (len(self._tail), count)) if count else self._tail
+
+
+@inner
+def _rescaled(position: int, numerator: int, denominator: int) -> int:
+    whole, part = divmod(position, denominator)  # the plain product could overflow
+    return whole * numerator + part * numerator // denominator
+
+
+@kernel
+def _spans(
+    grid: tuple[int, ...], windows: tuple[int, float, int], begin: int, reach: int, end: int, channels: int, width: int
+) -> tuple[Indices, bool]:
+    """The fields of `Spans` for the windows that end in (begin, reach], in rows of `width` that end at `end`."""
+    (skip, interval, bins, size), (length, hop, count) = grid, windows
+    earliest = max((_rescaled(begin, size, bins) - skip) // interval, 0)
+    latest = (_rescaled(reach + 1, size, bins) - skip) // interval
+    spans, used, open_ended = np.empty((3, max(latest + 1 - earliest, 0) * channels), np.int64), 0, False
+    for number in range(earliest, latest + 1):
+        origin = _rescaled(skip + number * interval, bins, size)
+        first = min(windows_before(begin - origin, length, hop), count)
+        last = min(windows_before(reach - origin, length, hop), count)
+        for channel in range(channels if last > first else 0):
+            spans[0, used], spans[1, used], spans[2, used] = origin - end + (channel + 1) * width, first, last - first
+            used, open_ended = used + 1, last < count
+    return spans[:, :used].copy(), open_ended

@@ -1,10 +1,8 @@
 """The sensor, which is also the Python API."""
 
 import itertools
-import os
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from types import EllipsisType
 from typing import Any
 
@@ -25,8 +23,8 @@ from specsense_blocks.records import Decision, Event
 from specsense_blocks.sensing.decisions import Clock, unobserved
 from specsense_blocks.sensing.pipeline import Shared
 from specsense_blocks.sensing.plan import Plan
-from specsense_blocks.sensing.pooling import AtOnce
 from specsense_blocks.sensing.segment import Segment
+from specsense_blocks.sensing.threads import Threads
 from specsense_blocks.sensing.tuning import Tuning
 
 MAX_TUNINGS = 4096  # floors remembered
@@ -67,10 +65,7 @@ class Sensor:
         self._tunings: OrderedDict[float | None, Tuning] = OrderedDict()
         self._tuning = self._tuning_at(config.freq_hz)
         self._clock = Clock(self.plan.rate_hz, 0, time_ns)
-        # A short block is too small to be worth handing to another thread, unless a network has to see it.
-        light = self.plan.prompt and not self.provider
-        workers = AtOnce() if light else ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "specsense")
-        self._shared = Shared(workers, ThreadPoolExecutor(1, "specsense-events"), itertools.count(1), lambda: self._pfa)
+        self._shared = Shared(Threads.start(self.plan.prompt), itertools.count(1), lambda: self._pfa)
         # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
         np.empty(30 << 20, np.uint8)
         self._segment: Segment | None = None

@@ -63,12 +63,12 @@ class Tuning:
         if self.ready and plan.blind:
             self.ofdm = self._ofdm_in(held)
 
-    def corrected(self, log_p: Floats, usable: Mask) -> Floats:
+    def corrected(self, log_p: Floats, usable: Mask, rough: bool) -> Floats:
         """The detectors' p-values after `EmpiricalNull`. A reference is taken at its word."""
         if not isinstance(self.floor, FloorTracker):
             return log_p
         self._empirical = self._empirical or EmpiricalNull(len(log_p), len(self.plan.channels))
-        return self._empirical.correct(log_p, usable, self.floor.rough)
+        return self._empirical.correct(log_p, usable, rough)
 
     @property
     def listeners(self) -> list[Listener]:

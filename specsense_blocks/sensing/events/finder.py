@@ -7,11 +7,11 @@ way, for signals that only show over many pages.
 
 import numpy as np
 
-from specsense_blocks.arrays import Array, Floats, Samples
+from specsense_blocks.arrays import Array, Floats
 from specsense_blocks.detectors.base import Doubt
 from specsense_blocks.dsp.conditioning import UNUSABLE, Flag
 from specsense_blocks.dsp.floor import Floor
-from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.kernel import inner, kernel
 from specsense_blocks.dsp.spectrogram import Frames
 from specsense_blocks.dsp.tiles import STEP, cell_sizes, strongest_tiles
 from specsense_blocks.dsp.tracker import Estimate
@@ -60,7 +60,7 @@ class Finder:
             part = slice(done, done + len(self._rows) - self._filled)
             flags = frames.flags[part]
             rows = slice(self._filled, self._filled + len(flags))
-            _over_floor(frames.spectra[part], flags, estimate.levels[part], self._gains, self._fill, self._rows[rows])
+            _over_floor(frames.powers[part], flags, estimate.levels[part], self._gains, self._fill, self._rows[rows])
             self._flags[rows] = flags
             done, self._filled = done + len(flags), rows.stop
             if self._filled == len(self._rows):
@@ -165,17 +165,15 @@ class Finder:
         track.flags |= int(np.bitwise_or.reduce(flags)) & _CLIPPING
 
 
-@kernel
-def _over_floor(spectra: Samples, flags: Array, levels: Floats, gains: Floats, fill: Floats, rows: Floats) -> None:
+@inner
+def _over_floor(powers: Floats, flags: Array, levels: Floats, gains: Floats, fill: Floats, rows: Floats) -> None:
     for frame in range(len(rows)):
-        values, row, scale = spectra[frame].view(np.float32), rows[frame], np.float32(np.exp(-levels[frame]))
+        cells, row, scale = powers[frame], rows[frame], np.float32(np.exp(-levels[frame]))
         if flags[frame] & UNUSABLE:
             row[:] = WIPED
             continue
         for n in range(len(row)):
-            row[n] = (values[2 * n] * values[2 * n] + values[2 * n + 1] * values[2 * n + 1]) * gains[n] * scale + fill[
-                n
-            ]
+            row[n] = cells[n] * gains[n] * scale + fill[n]
 
 
 @kernel

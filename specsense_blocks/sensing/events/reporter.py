@@ -124,7 +124,7 @@ class Reporter:
         if self._estimate and not self._tuning.steady_listed:
             floor, self._tuning.steady_listed = self._estimate.floor, True
             for lower, upper, absorbed in floor.steady:
-                if absorbed and floor.noise[lower] > np.quantile(floor.noise, 0.8) / DYNAMIC_RANGE:
+                if absorbed and floor.noise[lower] > floor.passband / DYNAMIC_RANGE:
                     ratio = floor.density[lower:upper] / floor.noise[lower:upper]
                     self._spurs.append(Track(0, 1, lower, upper, ratio, np.ones(1), np.ones(1), searched=True))
         for track in self._spurs:
