@@ -1,5 +1,7 @@
 """Every command's signature. Each imports its work only when it runs, so that --help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -299,6 +301,9 @@ def schema() -> None:
 def main() -> None:
     # The sensor brings its own threads. A BLAS pool beside them would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and little garbage. Looking through them would take a third of a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

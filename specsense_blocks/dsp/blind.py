@@ -107,12 +107,7 @@ def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None 
     whole = int(lag)
     later = signal[whole:]
     if lag - whole > 0.01:
-        ramp = np.exp(
-            np.arange(len(spectrum), dtype=np.float32) * np.complex64(2j * np.pi * (lag - whole) / len(spectrum))
-        )
-        later = _transform(spectrum * ramp, len(spectrum), inverse=True)[whole : len(signal)] / np.float32(
-            len(spectrum)
-        )
+        later = _transform(spectrum * _ramp(len(spectrum), lag - whole), len(spectrum), inverse=True)[whole : len(signal)]
     cell = max(1, whole // _CELLS)
     products = _products(signal.view(np.float32), later.view(np.float32), cell)
     mean = products.mean()
@@ -128,6 +123,13 @@ def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None 
     prefix = period - (like.fft_len if like else lag) / cell
     score, pulse = _prefix_score(products, period, prefix, variance / len(products))
     return Found(lag, period * cell, score if pulse or like else 0)
+
+
+def _ramp(size: int, advance: float) -> Samples:
+    """What advances a spectrum's samples, and scales its inverse. An outer product saves most of the exponentials."""
+    fine, turn = min(size, 256), 2j * np.pi * advance / size
+    parts = np.exp(turn * np.arange(0, size, fine)) / size, np.exp(turn * np.arange(fine))
+    return np.outer(*(part.astype(np.complex64) for part in parts)).ravel()
 
 
 @kernel

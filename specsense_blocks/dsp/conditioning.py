@@ -11,6 +11,7 @@ from specsense_blocks.dsp.kernel import inner, kernel
 
 GROUP = 64  # samples that share one set of statistics and flags
 CONTEXT = 8 * GROUP  # samples needed on each side of a block
+HEADROOM = 1 << 15  # unset samples in front of a block, so that it need not be copied to put others there
 DC_MEMORY = 8192  # samples
 IMBALANCE_MEMORY = 1 << 20
 MAX_IMAGE = 0.1  # -20 dB; a stronger "image" is a real-valued signal at the centre, not the receiver
@@ -21,6 +22,9 @@ _LASTING = 16  # groups
 _MEAN_I, _MEAN_Q, _VARIANCE, _SQUARE_I, _SQUARE_Q, _PEAK = range(6)
 _I, _Q, _WEIGHT, _ERROR_I, _ERROR_Q = range(5)  # the DC level, the weight behind it, and its recent error
 _NOT_FINITE, _DEAD, _CLIPPING, _IMPULSE = 1, 2, 4, 8
+_NOTHING = np.empty(0, np.complex64)
+
+Parts = tuple[Floats, ...]  # two arrays of (groups, values)
 
 
 class Flag(enum.IntFlag):
@@ -44,6 +48,7 @@ UNUSABLE = _NOT_FINITE | _DEAD
 class Clean(NamedTuple):
     samples: Samples
     flags: Array  # uint8, one for each GROUP of samples
+    whole: Samples = _NOTHING  # `samples` after their HEADROOM, if they have any
 
     def head(self, count: int) -> "Clean":
         groups = -(-count // GROUP)
@@ -51,7 +56,8 @@ class Clean(NamedTuple):
 
     @classmethod
     def join(cls, blocks: Iterable["Clean"]) -> "Clean":
-        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+        samples, flags, _ = zip(*blocks, strict=True)
+        return cls(np.concatenate(samples), np.concatenate(flags))
 
 
 class Conditioner:
@@ -65,26 +71,30 @@ class Conditioner:
     def dc_power(self) -> float:
         return float(self._dc[_I] ** 2 + self._dc[_Q] ** 2)
 
-    def clean(self, raw: Samples) -> Clean:
-        """Condition a whole number of groups, which `raw` holds between two stretches of CONTEXT."""
-        groups, cleaned = raw.view(np.float32).reshape(-1, 2 * GROUP), np.empty(len(raw) - 2 * CONTEXT, np.complex64)
-        flags = _clean(groups, self._dc, self._moments, self._clip_level, self._impulse_power, cleaned.view(np.float32))
-        return Clean(cleaned, flags)
+    def clean(self, head: Samples, rest: Samples = _NOTHING) -> Clean:
+        """Condition the samples between two stretches of CONTEXT. They may come in two parts, each of whole groups."""
+        parts = tuple(part.view(np.float32).reshape(-1, 2 * GROUP) for part in (head, rest))
+        for part in parts:
+            part.flags.writeable = False  # or the kernel would be compiled for each kind of array
+        whole = np.empty(HEADROOM + len(head) + len(rest) - 2 * CONTEXT, np.complex64)
+        cleaned = whole[HEADROOM:]
+        flags = _clean(parts, self._dc, self._moments, self._clip_level, self._impulse_power, cleaned.view(np.float32))
+        return Clean(cleaned, flags, whole)
 
 
 @kernel
-def _clean(
-    groups: Floats, dc: Floats, moments: Floats, clip_level: float, impulse_power: float, cleaned: Floats
-) -> Array:
-    stats, edge = np.empty((len(groups), 6), np.float32), CONTEXT // GROUP
-    _measure(groups, stats)
+def _clean(parts: Parts, dc: Floats, moments: Floats, clip_level: float, impulse_power: float, cleaned: Floats) -> Array:
+    (head, rest), edge = parts, CONTEXT // GROUP
+    stats = np.empty((len(head) + len(rest), 6), np.float32)
+    _measure(head, stats)
+    _measure(rest, stats[len(head) :])
     flags = _find_unusable(stats)
     image = _follow_imbalance(stats, flags, moments)
     if dc[_WEIGHT] == 0:  # with no history, a rehearsal over the first samples finds where to start
-        for group in range(edge, min(len(groups) - edge, edge + DC_MEMORY // GROUP)):
+        for group in range(edge, min(len(stats) - edge, edge + DC_MEMORY // GROUP)):
             _follow_dc(stats[group], flags[group], False, dc)
     ramp = np.arange(GROUP).astype(np.float32) / np.float32(GROUP)
-    _correct(groups, stats, flags, dc, ramp, image, clip_level, impulse_power, cleaned)
+    _correct(parts, stats, flags, dc, ramp, image, clip_level, impulse_power, cleaned)
     return flags[edge:-edge]
 
 
@@ -169,7 +179,7 @@ def _follow_imbalance(stats: Floats, flags: Array, moments: Floats) -> complex:
 
 @inner
 def _correct(
-    groups: Floats,
+    parts: Parts,
     stats: Floats,
     flags: Array,
     dc: Floats,
@@ -179,11 +189,12 @@ def _correct(
     impulse_power: float,
     cleaned: Floats,
 ) -> None:
-    edge, settled = CONTEXT // GROUP, dc[_WEIGHT] > 0
+    (head, rest), edge, settled = parts, CONTEXT // GROUP, dc[_WEIGHT] > 0
     gain_i, gain_q, cross = np.float32(1 - image.real), np.float32(1 + image.real), np.float32(-image.imag)
-    for index in range(len(groups) - 2 * edge):
+    for index in range(len(stats) - 2 * edge):
         group = index + edge
-        values, out = groups[group], cleaned[2 * GROUP * index : 2 * GROUP * (index + 1)]
+        values = head[group] if group < len(head) else rest[group - len(head)]
+        out = cleaned[2 * GROUP * index : 2 * GROUP * (index + 1)]
         if flags[group]:
             out[:] = 0
             continue
@@ -198,7 +209,7 @@ def _correct(
         if reach >= clip_level and _reaches(values, clip_level):
             flags[group] |= _CLIPPING
         limit = impulse_power * max(_usual_power(stats, group - 5), _usual_power(stats, group + 2))
-        if peak > limit > 0 and _blank(groups, stats, group, limit, out):
+        if peak > limit > 0 and _blank(parts, stats, group, limit, out):
             flags[group] |= _IMPULSE
 
 
@@ -219,12 +230,13 @@ def _usual_power(stats: Floats, first: int) -> float:
 
 
 @inner
-def _blank(groups: Floats, stats: Floats, group: int, limit: float, out: Floats) -> bool:
+def _blank(parts: Parts, stats: Floats, group: int, limit: float, out: Floats) -> bool:
     """Zero the samples above `limit`, unless there are enough of them nearby to be a signal."""
-    hot = 0
+    (head, rest), hot = parts, 0
     for near in range(group - 1, group + 2):
+        values = head[near] if near < len(head) else rest[near - len(head)]
         for n in range(GROUP):
-            i, q = groups[near, 2 * n] - stats[near, _MEAN_I], groups[near, 2 * n + 1] - stats[near, _MEAN_Q]
+            i, q = values[2 * n] - stats[near, _MEAN_I], values[2 * n + 1] - stats[near, _MEAN_Q]
             hot += i * i + q * q > limit
     if hot > IMPULSE_SAMPLES:
         return False

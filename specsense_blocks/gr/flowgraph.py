@@ -9,6 +9,7 @@ from specsense_blocks.errors import InputError
 from specsense_blocks.feeding.ends import Consumer
 from specsense_blocks.gr.radios import Radio, open_radio
 from specsense_blocks.gr.stream_blocks import BUFFER_SAMPLES, ConsumerSink, StreamSource
+from specsense_blocks.sensing.plan import MAX_BLOCK
 from specsense_blocks.sources.options import SourceOptions
 from specsense_blocks.stream import About, Break, Stream
 
@@ -24,13 +25,17 @@ class Flowgraph:
         self._radio = Radio(self._stream, self._stream.stream.tune) if self._stream else open_radio(about, options)
         if not self._stream and self._radio.tune:
             self.tune(about.freq_hz or 0)
-        self._radio.block.set_min_output_buffer(BUFFER_SAMPLES)
+        # A replay comes in whole blocks, which the sensor reads where they lie, through a buffer that fits the cache.
+        self._chunk = BUFFER_SAMPLES // 2 if about.live else MAX_BLOCK
+        self._radio.block.set_min_output_buffer(BUFFER_SAMPLES if about.live else 3 * MAX_BLOCK)
+        if self._stream and not about.live:
+            self._stream.set_output_multiple(MAX_BLOCK)
         self._graph = gr.top_block("specsense")
         self._graph.connect(self._radio.block, self._sink)
         self._waiter = threading.Thread(target=self._graph.wait, name="specsense-flowgraph", daemon=True)
 
     def start(self) -> None:
-        self._graph.start(BUFFER_SAMPLES // 2)
+        self._graph.start(self._chunk)
         self._waiter.start()
 
     def tune(self, freq_hz: float) -> None:

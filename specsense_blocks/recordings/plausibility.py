@@ -19,21 +19,29 @@ _IMPOSSIBLE_BITS = 12.0
 
 
 def likely_format(pieces: Sequence[bytes]) -> str | None:
-    bits = {name: _bits_per_byte(pieces, sample_format(name)) for name in _USUAL}
-    best = min(bits, key=bits.__getitem__)
-    return best if 0 < bits[best] < _RANDOM_BITS else None
+    return _likeliest(_usual_bits(pieces))
 
 
 def check_format(pieces: Sequence[bytes], stated: SampleFormat, name: str) -> None:
     """`pieces` come from across the recording, and each starts on a sample."""
-    bits, likely = _bits_per_byte(pieces, stated), likely_format(pieces)
-    if likely and _bits_per_byte(pieces, sample_format(likely)) < bits - _MARGIN_BITS:
+    usual = _usual_bits(pieces)
+    bits, likely = usual.get(stated.name) or _bits_per_byte(pieces, stated), _likeliest(usual)
+    if likely and usual[likely] < bits - _MARGIN_BITS:
         likely = likely.removesuffix("_le")
         raise InputError(
             f"{name} does not look like {stated.name} but like {likely}: use --format {likely}, or --trust-format"
         )
     if bits > _IMPOSSIBLE_BITS and np.isfinite(bits):
         raise InputError(f"{name} does not hold {stated.name} samples: check --format, or use --trust-format")
+
+
+def _usual_bits(pieces: Sequence[bytes]) -> dict[str, float]:
+    return {name: _bits_per_byte(pieces, sample_format(name)) for name in _USUAL}
+
+
+def _likeliest(bits: dict[str, float]) -> str | None:
+    best = min(bits, key=bits.__getitem__)
+    return best if 0 < bits[best] < _RANDOM_BITS else None
 
 
 def _bits_per_byte(pieces: Sequence[bytes], format: SampleFormat) -> float:
@@ -45,8 +53,8 @@ def _bits_per_byte(pieces: Sequence[bytes], format: SampleFormat) -> float:
             continue  # silence or padding
         with np.errstate(all="ignore"):
             values = np.frombuffer(usable, format.dtype)
-            pairs = values.astype(float).reshape(-1, 2)
-            spread = np.sqrt(pairs.var(axis=0).mean())
+            pairs = values.reshape(-1, 2).T.astype(float, order="C")
+            spread = np.sqrt(pairs.var(axis=1).mean())
             if format.dtype.kind == "f":
                 step = np.exp2(np.log2(np.spacing(np.abs(values[values != 0])).astype(float)).mean())
                 # Floats that were made from eight-bit samples take only a few values.
@@ -54,7 +62,8 @@ def _bits_per_byte(pieces: Sequence[bytes], format: SampleFormat) -> float:
                     step = max(step, np.diff(levels).min())
             else:
                 # Twelve-bit samples shifted up are no noisier for it.
-                step = max(1, np.gcd.reduce(values.astype(np.int64) - int(values[0])))
+                steps = values.astype(np.int64) - int(values[0])
+                step = 1 if np.gcd.reduce(steps[:32]) == 1 else max(1, np.gcd.reduce(steps))
             bits = np.log2(1 + 4.13 * spread / step) / width
         lengths.append(bits if np.isfinite(bits) else np.inf)
     return float(np.quantile(lengths, 0.1, method="lower")) if lengths else 0.0

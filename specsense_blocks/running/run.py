@@ -1,6 +1,7 @@
 """Runs a job until its source ends or it is told to stop."""
 
 import contextlib
+import gc
 import signal
 import sys
 import threading
@@ -60,6 +61,7 @@ class Run:
             if rig.about.live:
                 # A thread that wants the GIL would otherwise wait 5 ms for it.
                 sys.setswitchinterval(0.0005)
+                gc.freeze()  # or a full collection would stop every thread for a tenth of a second
                 self._consumer = self._live = LiveFeed(self._consumer, rig.sensor.plan.rate_hz)
             ending.callback(self._status, "finished")
             ending.callback(rig.finish)

@@ -6,11 +6,12 @@ from specsense_blocks.arrays import Array, Floats, Indices
 from specsense_blocks.detectors.base import Doubt
 from specsense_blocks.dsp.conditioning import GROUP, Flag
 from specsense_blocks.dsp.floor import Floor
-from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.kernel import inner, kernel
 from specsense_blocks.dsp.tracker import Estimate
 from specsense_blocks.sensing.plan import Plan
 from specsense_blocks.sensing.pooling import Backlog, Grid
 
+_REBASED = int(Flag.FLOOR_REBASED)
 FLOOR_FIELDS = np.dtype([("noise", "f8"), ("flags", "i8"), *((field, "f8") for field in Doubt._fields)])
 
 
@@ -55,11 +56,11 @@ class FloorColumn(Backlog):
             return
         if estimate.floor is not self._floor:
             self._follow(estimate.floor)
-        frames = self._grid.starts(self._done + 1, finished + 1) // (self._plan.size // 2) - first_frame
-        rows = self._template[None].repeat(len(frames), axis=0)
-        rows["noise"] *= np.exp(estimate.levels.take(frames, mode="clip") - self._level_offset)[:, None]
-        rows["level"], rows["flutter"] = estimate.variance, estimate.flutter / self._plan.interval
-        rows["flags"] |= Flag.FLOOR_REBASED * estimate.rebased
+        ends, rebased = self._grid.starts(self._done + 1, finished + 1), _REBASED * estimate.rebased
+        doubt = estimate.variance, estimate.flutter / self._plan.interval
+        rows = np.empty((len(ends), len(self._template)), FLOOR_FIELDS)
+        frames = ends // (self._plan.size // 2) - first_frame
+        _floor_rows(self._template, estimate.levels, frames, self._level_offset, *doubt, rebased, rows)
         self._done = finished
         self.add(rows)
 
@@ -80,3 +81,15 @@ class FloorColumn(Backlog):
         template["shape"] = means(1 / floor.frames) * plan.interval / (plan.size // 2)
         masked = (means(floor.fill) > 0.5) & (not plan.whole_band)
         template["flags"] = Flag.STEADY * (means(steady) > 0) | Flag.MASKED * masked
+
+
+@inner
+def _floor_rows(
+    template: Array, levels: Floats, frames: Indices, offset: float, variance: float, flutter: float, flags: int, rows: Array
+) -> None:
+    for index in range(len(rows)):
+        gain = np.exp(levels[min(max(frames[index], 0), len(levels) - 1)] - offset)
+        for channel in range(len(template)):
+            row, usual = rows[index, channel], template[channel]
+            row["noise"], row["flags"] = usual["noise"] * gain, usual["flags"] | flags
+            row["level"], row["flutter"], row["shape"] = variance, flutter, usual["shape"]

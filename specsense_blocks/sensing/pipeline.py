@@ -18,7 +18,7 @@ from specsense_blocks.sensing.decisions import Clock, Table, decide
 from specsense_blocks.sensing.events.reporter import Reporter
 from specsense_blocks.sensing.plan import TapSpec
 from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane, Part
-from specsense_blocks.sensing.threads import MAX_WORKERS, Threads
+from specsense_blocks.sensing.threads import MAX_WORKERS, Done, Pending, Threads
 from specsense_blocks.sensing.tuning import Tuning
 from specsense_blocks.sensing.whitening import Whitener
 
@@ -41,7 +41,7 @@ class Started(NamedTuple):
     frames: Frames
     estimate: Estimate
     reach: int
-    parts: list[Future[list[tuple[Column, Part]]]]
+    parts: list[Pending[list[tuple[Column, Part]]]]
 
 
 class Pipeline:
@@ -54,16 +54,18 @@ class Pipeline:
         self._grid = Grid(skip, plan.interval)
         self._position = self._decided = 0
         self._rough = False
-        self._in_flight: deque[Future[Started]] = deque()
+        self._in_flight: deque[Pending[Started]] = deque()
         self._lanes: dict[TapSpec, Lane] = {}
         self._listeners, self._names = tuning.listeners, tuning.names
         self._columns = [[self._lane(tap).column(pool) for pool in d.pools] for _, tap, d in self._listeners]
         self._raw = Lane(self._grid, 1) if plan.whole_band and plan.config.noise_db is None else None
         self._meters = {tap: self._meter(tap) for tap in plan.energy_taps()}
         self._whitener = Whitener(tuning, {spec: lane.lead for spec, lane in self._lanes.items()})
+        self._whitening = Done if self._whitener.light else shared.threads.whitening
+        self._pools = {lane: Done if lane.light else shared.threads.pools for lane in self._lanes.values()}
         self._flags, self._floors = FlagColumn(self._grid), FloorColumn(plan, self._grid, tuning.level_offset)
-        self._backlogs: list[Backlog] = [self._flags, self._floors, *self._meters.values()]
-        self._backlogs += [column for columns in self._columns for column in columns]
+        listening = [*self._meters.values(), *(column for columns in self._columns for column in columns)]
+        self._backlogs: set[Backlog] = {self._flags, self._floors, *listening}
         self._reporter = Reporter(tuning, clock, shared.event_ids) if plan.config.events else None
         self._event_jobs: deque[Future[list[Event]]] = deque()
         # Judging has a fixed cost, so a replay lets a few intervals gather.
@@ -97,16 +99,17 @@ class Pipeline:
         return (self._raw or self._lane(tap)).column(meter)
 
     def _start(self, block: Clean, last: bool = False) -> None:
-        threads, position, dc_power = self._shared.threads, self._position, self._tuning.conditioner.dc_power
+        position, dc_power = self._position, self._tuning.conditioner.dc_power
 
         def whiten() -> Started:
             frames, estimate, reach, streams = self._whitener.push(block, dc_power, position)
-            jobs = [self._raw.push(block.samples[None])] if self._raw else []
-            jobs += map(Lane.push, self._lanes.values(), streams)
-            jobs += [lane.finish() for lane in self._lanes.values() if last]
-            return Started(frames, estimate, reach, list(map(threads.pools.submit, jobs)))
+            parts = [Done(self._raw.push(block.samples[None]))] if self._raw else []
+            for lane, stream in zip(self._lanes.values(), streams, strict=True):
+                parts.append(self._pools[lane](lane.push(stream)))
+                parts += [Done(lane.finish())] if last else []
+            return Started(frames, estimate, reach, parts)
 
-        self._in_flight.append(started := threads.whitening.submit(whiten))
+        self._in_flight.append(started := self._whitening(whiten))
         if reporter := self._reporter:
             self._search(lambda: reporter.push(block, *started.result()[:2], position))
 
@@ -119,7 +122,7 @@ class Pipeline:
             for future in parts:
                 for column, part in future.result():
                     column.file(part)
-        count = min(self._grid.finished(self._position) - self._decided, *(b.count for b in self._backlogs))
+        count = min([self._grid.finished(self._position) - self._decided] + [b.count for b in self._backlogs])
         if count < batch:
             return []
         table, pfa = self._judge(count), self._shared.pfa()
@@ -138,22 +141,23 @@ class Pipeline:
         return events
 
     def _judge(self, count: int) -> Table:
-        floors = self._floors.take(count)
+        taken = {backlog: backlog.take(count) for backlog in self._backlogs}
+        floors = taken[self._floors]
         verdicts = np.empty((2, len(self._names), *floors.shape))
         for (name, tap, detector), columns in zip(self._listeners, self._columns, strict=True):
             channels = list(tap.channels)
-            summaries = [(rows := column.take(count)).reshape(-1, *rows.shape[2:]) for column in columns]
+            summaries = [taken[column].reshape(-1, *taken[column].shape[2:]) for column in columns]
             doubt = Doubt(*(floors[field][:, channels].ravel() for field in Doubt._fields))
             verdict = detector.judge_in_doubt(summaries, doubt)
             verdicts[:, self._names.index(name)][..., channels] = np.reshape(verdict, (2, count, -1))
         power = np.empty(floors.shape)
         for tap, meter in self._meters.items():
-            power[:, list(tap.channels)] = meter.take(count) / (self._plan.interval * tap.bins // self._plan.size)
+            power[:, list(tap.channels)] = taken[meter] / (self._plan.interval * tap.bins // self._plan.size)
         if not self._raw:
             power *= floors["noise"] * np.exp(self._tuning.level_offset)
         starts = self._clock.sample + self._grid.starts(self._decided, self._decided + count)
         self._decided += count
-        flags = floors["flags"] | self._flags.take(count)[:, None]
+        flags = floors["flags"] | taken[self._flags][:, None]
         statistics, log_p = verdicts
         usable = (flags & UNUSABLE == 0) & (power < _PLAINLY_BUSY * floors["noise"])
         log_p = self._tuning.corrected(log_p, usable, self._rough)

@@ -25,6 +25,7 @@ from specsense_blocks.units import format_hz, format_seconds
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
 MAX_PROMPT_RATE_HZ = 10e6
+MAX_BLOCK = 1 << 18
 MAX_FRAME = 1 << 17
 MAX_OVERLAP = 64  # the channels' total width, in bands
 BINS_PER_CHANNEL = 48
@@ -69,7 +70,7 @@ class Plan:
         # Every block has a fixed cost. A live one is short, for prompt decisions, unless that would lose samples.
         self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ
         block = min(self.rate_hz * 0.008, 1 << 15) if self.prompt else self.rate_hz / 6
-        self.block = max(self.size, 1 << int(np.clip(math.log2(block), 10, 18)))
+        self.block = max(self.size, 1 << int(math.log2(min(max(block, 1024), MAX_BLOCK))))
         self.patience = min(self.rate_hz / 10, 1 << 21)  # samples whose decisions a replay may hold back
         startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
         cell = max(self.interval, 1024, self.size)

@@ -7,6 +7,7 @@ import numpy as np
 
 from specsense_blocks.arrays import Array, Indices, Samples
 from specsense_blocks.detectors.base import Pool
+from specsense_blocks.detectors.energy import EnergyDetector
 from specsense_blocks.dsp.framing import Spans, windows_before
 from specsense_blocks.dsp.kernel import inner, kernel
 from specsense_blocks.dsp.taps import filler
@@ -46,7 +47,7 @@ class Backlog:
             self.count += len(rows)
 
     def take(self, count: int) -> Array:
-        rows = self._parts[0] if len(self._parts) == 1 else np.concatenate(self._parts)
+        rows = self._parts[0] if len(self._parts) == 1 else np.concatenate(self._parts, dtype=self._parts[0].dtype)
         self._parts = [rows[count:]] if count < len(rows) else []
         self.count -= count
         return rows[:count]
@@ -103,8 +104,16 @@ class Lane:
         """How many earlier samples a window may need."""
         return int(self._tail.shape[1])
 
+    @property
+    def light(self) -> bool:
+        """Whether it only adds up energy, which is best done at once, while the samples are in the cache."""
+        return all(isinstance(column.pool, EnergyDetector) for column in self._columns)
+
     def column(self, pool: Pool) -> Column:
         """Add a listener, before any samples. Noise stands in for the margins beyond the stream's ends."""
+        for column in self._columns:
+            if type(pool) is type(column.pool) is EnergyDetector:  # the detector and the power meter share one
+                return column
         self._columns.append(Column(pool, self._grid))
         self._tail = self._noise(max(self.lead, pool.framing.length + 2 * pool.framing.margin - 1))
         return self._columns[-1]

@@ -18,7 +18,7 @@ class Segment:
     def __init__(self, tuning: Tuning, clock: Clock, shared: Shared) -> None:
         self._tuning, self._plan, self._clock, self._shared = tuning, tuning.plan, clock, shared
         self._buffer = np.empty(self._plan.block + 2 * CONTEXT, np.complex64)
-        self._filled, self._fresh = CONTEXT, True
+        self._filled, self._fresh = CONTEXT, True  # the first block's earlier context is made up
         self._waiting: deque[tuple[Clean, int]] = deque()
         self._pipeline: Pipeline | None = None
         self._passed_over = self._unknown = 0  # samples that no detector saw, and the intervals said of them
@@ -33,21 +33,19 @@ class Segment:
     def push(self, samples: Samples) -> list[Decision | Event]:
         records: list[Decision | Event] = []
         self.count += len(samples)
-        buffer, block, used = self._buffer, self._plan.block, 0
-        while used < len(samples):
-            # Where the caller's array holds a block and its context, it is read in place.
-            start = used - self._filled
-            if start >= 0 and len(samples) - start >= len(buffer) and not self._fresh:
-                records += self._take(samples[start : start + len(buffer)], block)
-                used, self._filled = start + len(buffer), 2 * CONTEXT
-                buffer[: 2 * CONTEXT] = samples[used - 2 * CONTEXT : used]
-                continue
-            part = samples[used : used + len(buffer) - self._filled]
-            buffer[self._filled : self._filled + len(part)] = part
-            used, self._filled = used + len(part), self._filled + len(part)
-            if self._filled == len(buffer):
-                records += self._take(buffer, block)
-                buffer[: 2 * CONTEXT], self._filled = buffer[block:], 2 * CONTEXT
+        while len(samples):
+            # The first block is short by its later context, so that chunks of a power of two end with a block's.
+            block, filled = self._plan.block - CONTEXT * self._fresh, self._filled
+            missing = block + 2 * CONTEXT - filled
+            # What completes a block is read where it lies, from the first whole group on.
+            copied = len(samples) if len(samples) < missing else max(2 * CONTEXT - filled, -filled % GROUP)
+            self._buffer[filled : filled + copied], self._filled = samples[:copied], filled + copied
+            if len(samples) >= missing:
+                head, rest = self._buffer[: self._filled], samples[copied:missing]
+                records += self._take(head, rest, block)
+                kept = np.concatenate([head[-2 * CONTEXT :], rest[-2 * CONTEXT :]])[-2 * CONTEXT :]
+                self._buffer[: len(kept)], self._filled = kept, len(kept)
+            samples = samples[missing:]
         return records
 
     def finish(self) -> list[Decision | Event]:
@@ -55,16 +53,17 @@ class Segment:
         if count := self._filled - CONTEXT:
             start = CONTEXT * self._fresh
             padding = start, -count % GROUP + CONTEXT
-            records += self._take(np.pad(self._buffer[start : self._filled], padding, "symmetric"), count)
+            padded = np.pad(self._buffer[start : self._filled], padding, "symmetric")
+            records += self._take(padded, padded[:0], count)
         if not self._tuning.ready and not self._plan.config.live:
             self._tuning.conclude()
         records += self._release(keep=0)
         return records + (self._pipeline.finish() if self._pipeline else [])
 
-    def _take(self, raw: Samples, count: int) -> list[Decision | Event]:
+    def _take(self, head: Samples, rest: Samples, count: int) -> list[Decision | Event]:
         if self._fresh:
-            raw[:CONTEXT], self._fresh = raw[2 * CONTEXT - 1 : CONTEXT - 1 : -1], False
-        block = self._tuning.conditioner.clean(raw)
+            head[:CONTEXT], self._fresh = head[2 * CONTEXT - 1 : CONTEXT - 1 : -1], False
+        block = self._tuning.conditioner.clean(head, rest)
         self._waiting.append((block, count))
         if not self._tuning.ready:
             self._tuning.learn(block)

@@ -38,6 +38,11 @@ class Whitener:
         self._taps = Taps(taps, [leads[spec] for spec in self._tapped])
         self._spectrogram = Spectrogram(plan.size, self._taps.margin) if taps or self._events else None
 
+    @property
+    def light(self) -> bool:
+        """Whether it is too little work to hand to another thread."""
+        return self._spectrogram is None
+
     def push(self, block: Clean, dc_power: float, position: int) -> Whitened:
         floor, streams = self._floor, {}
         if spectrogram := self._spectrogram:
@@ -49,14 +54,18 @@ class Whitener:
             streams = dict(zip(self._tapped, tapped, strict=True))
         else:
             frames, reach = Frames(0, np.empty((1, 0), np.float32), block.flags[:1]), position
-            levels = floor.follower.states["level"]
+            levels = floor.follower.states["level"].copy()
         ordered = [streams[spec] if spec in streams else self._scaled(block, n) for spec, n in self._leads.items()]
         return Whitened(frames, floor.conclude(block, levels, dc_power), reach, ordered)
 
     def _scaled(self, block: Clean, lead: int) -> Samples:
-        stream = np.empty((1, lead + len(block.samples)), np.complex64)
-        np.multiply(block.samples.view(np.float32), self._scale, out=stream[0, lead:].view(np.float32))
-        return stream
+        """In place, because nothing that comes later depends on the block's scale."""
+        whole = block.whole
+        if len(whole) < lead + len(block.samples):
+            whole = np.concatenate([np.empty(lead, np.complex64), block.samples])
+        values = whole[len(whole) - len(block.samples) :].view(np.float32)
+        values *= self._scale
+        return whole[None, len(whole) - len(block.samples) - lead :]
 
 
 @kernel
