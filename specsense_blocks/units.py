@@ -43,6 +43,7 @@ def parse_bytes(text: str | float) -> int:
 
 
 def _with_prefix(value: float, prefixes: dict[str, float], unit: str, digits: int) -> str:
+    value = float(f"{value:.{digits}g}")  # rounding may reach the next prefix
     prefix = next((p for p, scale in prefixes.items() if abs(value) >= scale), "")
     return f"{value / prefixes[prefix]:.{digits}g} {prefix}{unit}"
 

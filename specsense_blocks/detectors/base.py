@@ -1,5 +1,6 @@
 """The one interface that classical and neural detectors share."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -62,19 +63,18 @@ class Pooled:
     interval: int
     pools: Sequence[Pool]
 
-    @property
+    @functools.cached_property
     def margin(self) -> int:
         """Samples needed on each side of an interval."""
         return max(pool.framing.margin for pool in self.pools)
 
     def summaries(self, batch: Samples) -> list[Array]:
         """Each pool's summary of each row. The interval is the middle of its row; the rest is margin."""
-        batch = np.ascontiguousarray(np.atleast_2d(batch), np.complex64)
-        rows, width = batch.shape
-        if width < self.interval + 2 * self.margin:
-            raise InputError(f"each row needs {self.interval + 2 * self.margin} samples, not {width}")
-        origin = np.arange((width - self.interval) // 2, rows * width, width)
-        first = np.zeros(rows, np.int64)
+        batch, needed = np.ascontiguousarray(batch, np.complex64), self.interval + 2 * self.margin
+        if batch.ndim > 2 or (width := batch.shape[-1]) < needed:
+            raise InputError(f"each row needs {needed} samples, and this array has the shape {batch.shape}")
+        origin = np.arange((width - self.interval) // 2, batch.size, width)
+        first = np.zeros(len(origin), np.int64)
         return [
             pool.summarise(batch.ravel(), Spans(origin, first, first + pool.framing.windows_in(self.interval)))
             for pool in self.pools

@@ -10,7 +10,7 @@ from specsense_blocks.detectors.covariance import CovarianceDetector
 from specsense_blocks.detectors.energy import EnergyDetector
 from specsense_blocks.detectors.prefix import PrefixDetector
 from specsense_blocks.dsp.framing import cut, energy
-from specsense_blocks.dsp.kernel import kernel
+from specsense_blocks.dsp.kernel import inner
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.tails import z_score
 
@@ -48,16 +48,15 @@ class WindowFeatures:
         return features
 
 
-@kernel
+@inner
 def _split_iq(values: Floats, starts: Indices, length: int, unit_power: bool, features: Floats) -> None:
     """Each row becomes a window's I samples, then its Q samples."""
     for row in range(len(starts)):
         window = values[2 * starts[row] : 2 * (starts[row] + length)]
         scale = np.float32(np.sqrt(length / (energy(window) + 1e-30)) if unit_power else 1)
-        real, imag = features[row, :length], features[row, length:]
-        for n in range(length):
-            real[n] = window[2 * n] * scale
-            imag[n] = window[2 * n + 1] * scale
+        real, imag = features[row][:length], features[row][length:]
+        for n in range(len(real)):
+            real[n], imag[n] = window[2 * n] * scale, window[2 * n + 1] * scale
 
 
 def _energy_and_zhang(windows: Samples) -> Floats:

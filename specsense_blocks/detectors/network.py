@@ -39,7 +39,7 @@ class Network:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._input = self._session.get_inputs()[0].name
         # On a CPU, a batch's activations should stay in the cache.
-        self.batch_rows = 16384 if on_gpu else 256
+        self.batch_rows = 16384 if on_gpu else 512
 
     def __call__(self, features: Floats) -> Floats:
         scores: Floats = self._session.run(None, {self._input: features})[0]

@@ -25,7 +25,7 @@ class WindowScorer:
     def __call__(self, samples: Samples, starts: Indices) -> Floats:
         step = self._network.batch_rows
         batches = [self._network(self._features(samples, starts[n : n + step])) for n in range(0, len(starts), step)]
-        scores = np.concatenate(batches)
+        scores = batches[0] if len(batches) == 1 else np.concatenate(batches)
         if not len(self._bank_edges):
             return scores[:, 0]
         energy = energies(samples.view(np.float32), starts, np.full(len(starts), self._window))

@@ -13,7 +13,7 @@ from specsense_blocks.dsp import fft
 from specsense_blocks.dsp.framing import power
 from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.ofdm import Numerology
-from specsense_blocks.dsp.shape import boxcar
+from specsense_blocks.dsp.shape import boxcar, quantile
 
 MIN_CARRIERS = 12
 MAX_FFT_LEN = 32768
@@ -22,6 +22,7 @@ THRESHOLD = 28.0
 _SPACINGS_HZ = (1e3, 1e6 / 896, 1e6 / 224, 15e3, 30e3, 60e3, 120e3, 78125.0, 312.5e3)
 _PREFIX_SHARES = (1 / 36, 0.27)  # of the FFT length
 _LEAST_SWING = 0.55  # of the power; FM and FSK are steadier than even single-carrier FDMA
+_GLIMPSE = 512  # samples at the signal's own rate
 _CELLS = 96  # in one FFT length
 
 
@@ -39,28 +40,38 @@ def find_ofdm(
     samples: Samples, rate_hz: float, band: tuple[float, float] = (-0.5, 0.5), only: float | None = None
 ) -> Found | None:
     """Search within `band`, in cycles a sample; `only` tries just that FFT length."""
-    size = 1 << (len(samples) - 1).bit_length()
-    lower, upper = (round(size * (edge + 0.5)) for edge in band)
-    if upper - lower < 8 * MIN_CARRIERS:
+    if (band[1] - band[0]) * (1 << (len(samples) - 1).bit_length()) < 8 * MIN_CARRIERS:
         return None
-    step = 1 << int(np.log2(size / (upper - lower)))
-    inside = np.fft.fftshift(_transform(samples, size))[lower:upper]
-    envelope = power(_transform(inside, size // step, inverse=True)[: len(samples) // step]).astype(float)
-    if not envelope.std() > _LEAST_SWING * envelope.mean():
+    # Most narrow signals are FM or FSK, which a glimpse of the middle shows.
+    glimpse = 1 << round(np.log2(_GLIMPSE / (band[1] - band[0])))
+    if 4096 <= glimpse <= len(samples) / 4 and _narrowed(samples[len(samples) // 2 :][:glimpse], band) is None:
         return None
+    if (narrowed := _narrowed(samples, band)) is None:
+        return None
+    inside, size, step = narrowed
     flat = _flattened(inside)
     signal = _levelled(_transform(flat, size // step, inverse=True)[: len(samples) // step])
     spectrum = _transform(signal, size // step)
-    shortest, longest = MIN_CARRIERS * size / (upper - lower), min(len(samples) / 3.5, MAX_FFT_LEN)
-    lags = [only] if only else _candidate_lags(flat, size, rate_hz, shortest, longest)
+    shortest, longest = MIN_CARRIERS * size / len(inside), min(len(samples) / 3.5, MAX_FFT_LEN)
+    lags = [only] if only else _candidate_lags(flat, size, step, rate_hz, shortest, longest)
     found = [_try_lag(signal, spectrum, lag / step) for lag in lags if shortest <= lag <= longest]
     for best in sorted(found, key=lambda one: -one.score)[:3]:
         # An OFDM symbol matches itself at one lag only. Keyed carriers also repeat, but at the lags around.
-        aside = max(3 * size / step / (upper - lower), (best.period - best.fft_len) / 3)
+        aside = max(3 * size / step / len(inside), (best.period - best.fft_len) / 3)
         rivals = (_try_lag(signal, spectrum, round(best.fft_len + side * aside), best).score for side in (-1, 1))
         if best.score > THRESHOLD and max(rivals) < best.score / 3:
             return Found(best.fft_len * step, best.period * step, best.score)
     return None
+
+
+def _narrowed(samples: Samples, band: tuple[float, float]) -> tuple[Samples, int, int] | None:
+    """The band's part of a spectrum, the spectrum's size and the decimation. None if the power is too steady."""
+    size = 1 << (len(samples) - 1).bit_length()
+    lower, upper = (round(size * (edge + 0.5)) for edge in band)
+    step = 1 << int(np.log2(size / (upper - lower)))
+    inside = np.fft.fftshift(_transform(samples, size))[lower:upper]
+    envelope = power(_transform(inside, size // step, inverse=True)[: len(samples) // step]).astype(float)
+    return (inside, size, step) if envelope.std() > _LEAST_SWING * envelope.mean() else None
 
 
 def _transform(values: Array, size: int, inverse: bool = False) -> Samples:
@@ -75,7 +86,7 @@ def _flattened(spectrum: Samples) -> Samples:
     powers = power(spectrum).astype(float)
     powers /= powers.mean() + 1e-300
     coarse = boxcar(powers, max(32, len(powers) // 64))
-    divisor = np.maximum(np.maximum(coarse, powers / 8), 1e-3 * np.quantile(coarse[::16], 0.8) + 1e-30)
+    divisor = np.maximum(np.maximum(coarse, powers / 8), 1e-3 * quantile(coarse[::16], 0.8) + 1e-30)
     flat: Samples = spectrum / np.abs(spectrum).max(initial=1e-30) / np.sqrt(divisor).astype(np.float32)
     return flat
 
@@ -87,17 +98,22 @@ def _levelled(signal: Samples) -> Samples:
     return levelled
 
 
-def _candidate_lags(flat: Samples, size: int, rate_hz: float, shortest: float, longest: float) -> list[float]:
+def _candidate_lags(
+    flat: Samples, size: int, step: int, rate_hz: float, shortest: float, longest: float
+) -> list[float]:
     """The usual FFT sizes, the standards' carrier spacings at this rate, and the autocorrelation's peaks."""
     lags = [base * 2.0**exponent for base in (8, 12) for exponent in range(13)]
     lags += [round(rate_hz / spacing, 2) for spacing in _SPACINGS_HZ]
-    correlation = power(_transform(power(flat), size, inverse=True)[: int(longest) + 2]).astype(float)
-    correlation[: int(shortest)] = 0
-    guard = int(shortest / MIN_CARRIERS) + 1
+    stride = max(1, step // 16)  # a narrow signal's peaks are broad
+    correlation = power(_transform(power(flat), size // stride, inverse=True)[: int(longest / stride) + 2]).astype(
+        float
+    )
+    correlation[: int(shortest / stride)] = 0
+    guard = int(shortest / MIN_CARRIERS / stride) + 1
     for _ in range(4):
         peak = int(correlation[:-1].argmax())
-        if correlation[peak] > 0 and all(abs(peak - lag) > 0.6 * guard for lag in lags):
-            lags.append(peak)
+        if correlation[peak] > 0 and all(abs(peak - lag / stride) > 0.6 * guard for lag in lags):
+            lags.append(peak * stride)
         correlation[max(0, peak - guard) : peak + guard + 1] = 0
     return sorted(set(lags))
 
@@ -107,7 +123,9 @@ def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None 
     whole = int(lag)
     later = signal[whole:]
     if lag - whole > 0.01:
-        later = _transform(spectrum * _ramp(len(spectrum), lag - whole), len(spectrum), inverse=True)[whole : len(signal)]
+        later = _transform(spectrum * _ramp(len(spectrum), lag - whole), len(spectrum), inverse=True)[
+            whole : len(signal)
+        ]
     cell = max(1, whole // _CELLS)
     products = _products(signal.view(np.float32), later.view(np.float32), cell)
     mean = products.mean()
@@ -129,7 +147,8 @@ def _ramp(size: int, advance: float) -> Samples:
     """What advances a spectrum's samples, and scales its inverse. An outer product saves most of the exponentials."""
     fine, turn = min(size, 256), 2j * np.pi * advance / size
     parts = np.exp(turn * np.arange(0, size, fine)) / size, np.exp(turn * np.arange(fine))
-    return np.outer(*(part.astype(np.complex64) for part in parts)).ravel()
+    ramp: Samples = np.outer(*(part.astype(np.complex64) for part in parts)).ravel()
+    return ramp
 
 
 @kernel

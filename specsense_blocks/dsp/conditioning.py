@@ -83,7 +83,9 @@ class Conditioner:
 
 
 @kernel
-def _clean(parts: Parts, dc: Floats, moments: Floats, clip_level: float, impulse_power: float, cleaned: Floats) -> Array:
+def _clean(
+    parts: Parts, dc: Floats, moments: Floats, clip_level: float, impulse_power: float, cleaned: Floats
+) -> Array:
     (head, rest), edge = parts, CONTEXT // GROUP
     stats = np.empty((len(head) + len(rest), 6), np.float32)
     _measure(head, stats)

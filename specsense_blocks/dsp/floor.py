@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specsense_blocks.arrays import Floats
-from specsense_blocks.dsp.shape import Steady, smooth, without_lines
+from specsense_blocks.dsp.shape import Steady, quantile, smooth, without_lines
 
 DYNAMIC_RANGE = 10**3.5  # a stopband deeper than this holds rounding and leakage, not noise
 LINE_MARGIN = 16.0  # spurs wander, so they are pushed this far under the noise
@@ -34,7 +34,7 @@ class Floor:
     @classmethod
     def measured(cls, spectrum: Floats, frames: Floats, steady: tuple[Steady, ...] = ()) -> "Floor":
         """From a mean spectrum. Bins with no frames behind them lie under a steady signal."""
-        frames = np.where(frames > 0, frames, np.median(frames[frames > 0]))
+        frames = np.where(frames > 0, frames, quantile(frames[frames > 0], 0.5))
         density = smooth(spectrum, frames)
         noise, lines = without_lines(density)
         for lower, upper, absorbed in steady:
@@ -43,7 +43,7 @@ class Floor:
                 noise[lower:upper] = np.minimum(
                     noise[lower:upper], noise[[max(lower - 1, 0), upper % len(noise)]].mean()
                 )
-        passband = float(np.quantile(noise, 0.8))
+        passband = quantile(noise, 0.8)
         divisor = np.maximum(np.where(lines, LINE_MARGIN * density, density), passband / DYNAMIC_RANGE)
         centre = slice(len(noise) // 2 - 1, len(noise) // 2 + 2)
         if density[centre].max() > 100 * noise[centre].mean():

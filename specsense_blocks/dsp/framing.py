@@ -41,7 +41,8 @@ class Spans(NamedTuple):
         return _starts(self.origin, self.first, self.size, float(hop))
 
     def offsets(self) -> Indices:
-        return np.cumsum(self.size) - self.size
+        offsets: Indices = self.size.cumsum() - self.size
+        return offsets
 
     def total(self, per_window: Array) -> Floats:
         """Sum a value for each window over each run. No run is empty."""

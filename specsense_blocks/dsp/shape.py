@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from specsense_blocks.arrays import Floats, Mask
+from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.spectrogram import noise_variance
 
 LINE_BINS = 15  # a line is narrower than half of this
@@ -28,34 +29,64 @@ def runs(mask: Mask) -> list[tuple[int, int]]:
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+@kernel
 def boxcar(values: Floats, width: int) -> Floats:
-    means: Floats = ndimage.uniform_filter1d(values, width, mode="reflect")
+    """The running mean of `width` values, which are mirrored at the ends."""
+    size, before = len(values), width // 2
+    sums, total = np.empty(size + width), 0.0
+    for n in range(len(sums)):
+        sums[n], at = total, n - before
+        if not 0 <= at < size:
+            at = min(at % (2 * size), (-1 - at) % (2 * size))
+        total += values[np.uint64(at)]
+    means: Floats = (sums[width:] - sums[:size]) / width
     return means
 
 
+def quantile(values: Floats, share: float) -> float:
+    """Of the nearest rank, which takes a fraction of np.quantile's time."""
+    rank = round(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])
+
+
+@kernel
 def smooth(spectrum: Floats, frames: Floats) -> Floats:
     """Average each bin over the widest neighbourhood that agrees with all narrower ones.
 
     Flat stretches become precise, while lines and filter edges stay sharp. `frames` is how many lie behind
     each bin.
     """
-    best, low, high = spectrum, np.zeros_like(spectrum), np.full_like(spectrum, np.inf)
-    width, widest = 1, len(spectrum) // 8
+    size, least = len(spectrum), spectrum.min()
+    best, low, high = spectrum.copy(), np.zeros(size), np.full(size, np.inf)
+    width, widest, factor = 1, size // 8, 1.0
     while width <= widest + 1:
-        mean = np.maximum(boxcar(spectrum, width), spectrum.min())
-        factor = np.exp(2 * np.sqrt(noise_variance(width, frames)))
-        low, high = np.maximum(low, mean / factor), np.minimum(high, mean * factor)
-        best = np.where(low <= high, mean, best)
+        means = boxcar(spectrum, width)
+        for n in range(size):
+            if not n or frames[n] != frames[n - 1]:
+                factor = np.exp(2 * np.sqrt(noise_variance(width, frames[n])))
+            mean = max(means[n], least)
+            low[n], high[n] = max(low[n], mean / factor), min(high[n], mean * factor)
+            best[n] = mean if low[n] <= high[n] else best[n]
         width = 2 * width + 1
     # Wide averages flatten ripple a little; put back what they took.
     restore = max(1, widest // 4) | 1
     return best * boxcar(boxcar(spectrum / best, restore), restore)
 
 
+@kernel
+def dilated(mask: Mask, reach: int) -> Mask:
+    """With each run longer by `reach` at both ends."""
+    wider = mask.copy()
+    for n in range(len(mask)):
+        if mask[n]:
+            wider[max(0, n - reach) : n + reach + 1] = True
+    return wider
+
+
 def without_lines(floor: Floats) -> tuple[Floats, Mask]:
     """The floor with its narrow lines removed, and where they were."""
     median = ndimage.median_filter(floor, LINE_BINS, mode="nearest")
-    lines = ndimage.binary_dilation(floor > 2 * median) & (floor > median)
+    lines = dilated(floor > 2 * median, 1) & (floor > median)
     return np.where(lines, median, floor), lines
 
 

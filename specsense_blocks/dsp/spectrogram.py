@@ -8,7 +8,6 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from specsense_blocks.arrays import Array, Floats
 from specsense_blocks.dsp import fft
@@ -25,12 +24,12 @@ class Frames(NamedTuple):
     flags: Array  # of the samples under each frame
 
 
-def noise_variance(bins: ArrayLike, frames: ArrayLike) -> Floats:
+@inner
+def noise_variance(bins: float, frames: float) -> float:
     """The variance of the mean of a tile of unit noise. Neighbouring bins and frames are correlated."""
-    b, t = np.asarray(bins, float), np.maximum(frames, 1e-3)
-    across = 1 + 2 * (4 / 9 * np.maximum(1 - 1 / b, 0) + np.maximum(1 - 2 / b, 0) / 36)
-    variance: Floats = across * (1 + 0.086 * np.maximum(1 - 1 / t, 0)) / (b * t)
-    return variance
+    across = 1 + 2 * (4 / 9 * max(1 - 1 / bins, 0) + max(1 - 2 / bins, 0) / 36)
+    frames = max(frames, 1e-3)
+    return across * (1 + 0.086 * max(1 - 1 / frames, 0)) / (bins * frames)
 
 
 @functools.cache

@@ -37,17 +37,19 @@ def survey(block: Clean, size: int, cell_frames: int) -> Survey | None:
     known = _COARSE_NOISE if _under_one_bit(block.samples) else Wander()
     if not known.rough and (gaps := _short_gaps(short)) is not None:
         return _stretched(Survey(gaps.mean(axis=0), np.full(_SHORT, len(gaps))), size)
+    del short  # the start-up samples may be millions, so few copies are held at once
     # A short recording gets a coarser spectrum rather than a noisy one.
     fitting = size
-    while fitting > _SHORT and (len(powers := _powers(block, fitting)) < 24):
+    while len(powers := _powers(block, fitting)) < 24 and fitting > _SHORT:
         fitting = 1 << (fitting - 1).bit_length() - 1
-    found = _from_quiet_tiles(powers if fitting > _SHORT else short, cell_frames * size // fitting, known)
+    found = _from_quiet_tiles(powers, cell_frames * size // fitting, known)
     return found if fitting == size else _stretched(found, size)
 
 
 def _powers(block: Clean, size: int) -> Floats:
     frames = Spectrogram(size).push(block)
-    usable: Floats = frames.powers[frames.flags & UNUSABLE == 0] + np.float32(1e-30)
+    usable: Floats = frames.powers[frames.flags & UNUSABLE == 0]
+    usable += np.float32(1e-30)
     return usable
 
 
@@ -81,22 +83,16 @@ def _short_gaps(short: Floats) -> Floats | None:
 def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Survey:
     """Rule out small tiles that are loud, then larger ones among the rest, and at last whole cells."""
     count, size = powers.shape
-    relative, centre = powers.copy(), slice(size // 2 - 1, size // 2 + 2)
-    at_centre, beside = np.quantile(
-        [powers[:, centre].mean(axis=1), powers[:, 3 * size // 8 :][:, :3].mean(axis=1)], 0.1, axis=1
-    )
-    if at_centre > _LASTING_DC * beside:  # it wanders, and would make its neighbours look loud
-        relative[:, centre] = powers[:, centre.stop, None]
-    quiet = np.ones(powers.shape, bool)
-    fine = max(2, count // 256)
-    swing = _common_swing(_tile_levels(relative, quiet, fine, 8), fine, wander)
-    steadied = relative / swing.repeat(fine)[:count, None]
+    relative, quiet, fine = _without_wandering_dc(powers), np.ones(powers.shape, bool), max(2, count // 256)
+    relative /= _common_swing(_tile_levels(relative, quiet, fine, 8), fine, wander).repeat(fine)[:count, None]
     for frames, bins in ((fine, 8), (max(4, count // 24), 32)):
-        levels = _tile_levels(steadied, quiet, frames, bins)
+        levels = _tile_levels(relative, quiet, frames, bins)
         spread = 1.3 * float(np.sqrt(noise_variance(bins, frames)))
         loud = ndimage.binary_dilation(~find_quiet_columns(levels, spread) & ~np.isnan(levels), [[1, 1, 1]])
         quiet = _narrowed(quiet, ~loud.repeat(frames, axis=0)[:count].repeat(bins, axis=1))
-        steadied /= _quiet_means(steadied, quiet)[0].astype(np.float32)
+        relative /= _quiet_means(relative, quiet)[0].astype(np.float32)
+    del relative
+    relative = _without_wandering_dc(powers)
     relative /= _quiet_means(relative, quiet)[0].astype(np.float32)
     spectrum = _quiet_means(powers, quiet)[0]
     passband = spectrum > np.quantile(spectrum, 0.8) / DYNAMIC_RANGE
@@ -109,6 +105,18 @@ def _from_quiet_tiles(powers: Floats, cell_frames: int, wander: Wander) -> Surve
         quiet = _narrowed(quiet, cells.repeat(frames)[:count, None])
     spectrum, counts = _quiet_means(powers, quiet)
     return Survey(spectrum, counts, wander)
+
+
+def _without_wandering_dc(powers: Floats) -> Floats:
+    """A copy. What is left of a strong DC level would make its neighbours look loud."""
+    copy, size = powers.copy(), powers.shape[1]
+    centre = slice(size // 2 - 1, size // 2 + 2)
+    at_centre, beside = np.quantile(
+        [powers[:, centre].mean(axis=1), powers[:, 3 * size // 8 :][:, :3].mean(axis=1)], 0.1, axis=1
+    )
+    if at_centre > _LASTING_DC * beside:
+        copy[:, centre] = powers[:, centre.stop, None]
+    return copy
 
 
 def _narrowed(quiet: Mask, allowed: Mask) -> Mask:

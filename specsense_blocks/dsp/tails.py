@@ -11,12 +11,11 @@ _TINY = 1e-280
 
 def gamma_log_sf(shape: ArrayLike, x: ArrayLike) -> Floats:
     """ln P(X > x) for X ~ Gamma(shape) of unit scale."""
-    a, x = np.broadcast_arrays(np.asarray(shape, float), np.maximum(np.asarray(x, float), 0))
-    p = special.gammaincc(a, x)
+    x = np.maximum(x, 0.0, dtype=float)
+    p = special.gammaincc(shape, x)
     log_p: Floats = np.log(np.maximum(p, _TINY))
-    far = p < _TINY
-    if far.any():
-        a, x = a[far], x[far]
+    if np.count_nonzero(far := p < _TINY):
+        a, x = (np.broadcast_to(values, far.shape)[far] for values in (shape, x))
         log_p[far] = a * np.log(x) - x - special.gammaln(a) - np.log(x - a + 1)
     return log_p
 
@@ -30,8 +29,7 @@ def three_moment_log_sf(x: Floats, mean: float, variance: float, third: float) -
 
 def any_of_log_p(log_p: Floats, tries: ArrayLike) -> Floats:
     """ln P(at least one of `tries` independent tests reaches `log_p`)."""
-    with np.errstate(divide="ignore"):
-        exact = np.log(-np.expm1(np.multiply(tries, np.log1p(-np.exp(np.minimum(log_p, 0))))))
+    exact = np.log(-np.expm1(np.multiply(tries, np.log1p(-np.exp(log_p.clip(-100, -1e-15))))))
     return np.where(log_p < -100, log_p + np.log(tries), exact)
 
 
@@ -52,7 +50,7 @@ def widen(log_p: Floats, level_dof: ArrayLike, level_variance: ArrayLike, extra:
     The statistic moves with the noise level as an energy over `level_dof` complex samples does, and the
     level's logarithm has `level_variance`. Errors in the floor's shape add `extra` to the unit variance.
     """
-    if not (np.any(level_variance) and np.any(level_dof)) and not np.any(extra):
+    if not (np.count_nonzero(level_variance) and np.count_nonzero(level_dof)) and not np.count_nonzero(extra):
         return log_p
     z = z_score(log_p)
     # Wilson and Hilferty: the cube root of an energy is normal. `stretch` turns z into a log-ratio.

@@ -12,9 +12,9 @@ from specsense_blocks.dsp.kernel import copy, inner, kernel
 STEP = 4
 
 
-def cell_sizes(extent: int) -> list[int]:
+def cell_sizes(extent: int) -> tuple[int, ...]:
     """The sizes of which at least two cells fit."""
-    return [STEP**level for level in range(16) if 2 * STEP**level <= extent]
+    return tuple(STEP**level for level in range(16) if 2 * STEP**level <= extent)
 
 
 @inner

@@ -9,9 +9,10 @@ import numpy as np
 from specsense_blocks.arrays import Floats, Mask
 from specsense_blocks.dsp.conditioning import Clean
 from specsense_blocks.dsp.floor import Floor
+from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.level import GAIN, Follower
 from specsense_blocks.dsp.quiet import Wander, measure_wander
-from specsense_blocks.dsp.shape import boxcar, find_steady, smooth
+from specsense_blocks.dsp.shape import boxcar, dilated, find_steady, quantile, smooth
 from specsense_blocks.dsp.spectrogram import noise_variance
 from specsense_blocks.dsp.survey import Survey, survey
 
@@ -71,12 +72,12 @@ class FloorTracker:
         """End a block whose frames `follower` has seen. The floor and the follower may then be new ones."""
         doubt = max(GAIN, 1 / (self._state["quiet_cells"] + 1)) * self.follower.spread**2
         variance = max(self._wander.variance, doubt) + LEAST_VARIANCE
-        estimate = Estimate(self.floor, levels, variance, self._wander.flutter, self._before_rise is not None)
+        estimate = self.floor, levels, variance, self._wander.flutter, self._before_rise is not None
         self._position += len(block.samples)
         if self._position >= self._next_refresh and self._state["any_count"]:
             self._refresh()
         self._watch_for_step(block, dc_power)
-        return estimate._replace(rough=self._wander.rough)
+        return Estimate(*estimate, self._wander.rough)
 
     def _separate(self, found: Survey, dc_power: float) -> tuple[Floor, Floats, Floats]:
         """The floor under a survey's steady signals, with the spectrum and frame counts that give it."""
@@ -125,15 +126,16 @@ class FloorTracker:
         ratio = mean / self.floor.density
         errors = np.roll(self.follower.errors, -int(self._state["cells"]))
         errors = errors[np.isfinite(errors)]
-        if len(errors) >= 32 and np.quantile(errors, 0.02) < self.follower.allowed:
+        if len(errors) >= 32 and quantile(errors, 0.02) < self.follower.allowed:
             ideal = self.follower.spread**2
             self._wander = measure_wander(errors, ideal, self._cell_samples, self._wander, centred=True)[1]
         # Against the quieter part of the band, so that a change of level hides no signal and makes none.
-        base = float(np.quantile(boxcar(ratio, len(ratio) // 16), 0.25))
+        base = quantile(boxcar(ratio, len(ratio) // 16), 0.25)
         base *= 1 + 0.67 * float(np.sqrt(noise_variance(len(ratio) // 16, count)))
         # A weak signal that stays on shows in the longer run, before it can seep into the floor.
         self._lasting += (np.minimum(ratio / base, 2) - self._lasting) / _LASTING
-        loud = self._stands_out(ratio / base, count) | self._stands_out(self._lasting, (2 * _LASTING - 1) * count)
+        loud = _stands_out(ratio / base, count, self.floor.frames, self._frames)
+        loud |= _stands_out(self._lasting, (2 * _LASTING - 1) * count, self.floor.frames, self._frames)
         self._trust(~loud & (self._frames > 0))
         if from_quiet:
             share = np.where(loud, 0.0, count)
@@ -145,16 +147,6 @@ class FloorTracker:
             self._trust(self._trusted)
         self.follower.sums[:], self._state["quiet_count"], self._state["any_count"] = 0, 0, 0
         self._next_refresh = self._position + self._timing.refresh
-
-    def _stands_out(self, ratio: Floats, frames: int) -> Mask:
-        """The bins in any stretch, narrow or wide, that is higher than noise explains."""
-        loud = np.zeros(len(ratio), bool)
-        for width in (1, 5, 17, 65):
-            variance = noise_variance(width, frames) + noise_variance(width, self.floor.frames)
-            limit = 1 + np.maximum(3.5 * np.sqrt(variance + _UNSEEN_VARIANCE * (self._frames == 0)), DRIFT)
-            over = boxcar(np.where(loud, 1, ratio), width) > limit
-            loud |= boxcar(over.astype(float), width + 2) > 1e-6
-        return loud
 
     def _watch_for_step(self, block: Clean, dc_power: float) -> None:
         timing = self._timing
@@ -189,3 +181,19 @@ class FloorTracker:
         elif self._before_rise and np.median(floor.noise) < 1.12 * self._before_rise:
             self._before_rise = None
         self._adopt(found, floor, spectrum, frames)
+
+
+@kernel
+def _stands_out(ratio: Floats, frames: int, floor_frames: Floats, seen_frames: Floats) -> Mask:
+    """The bins in any stretch, narrow or wide, where a mean of `frames` is higher than noise explains."""
+    loud, ratio = np.zeros(len(ratio), np.bool_), ratio.copy()
+    for width in (1, 5, 17, 65):
+        means, over, own = boxcar(ratio, width), np.zeros(len(ratio), np.bool_), noise_variance(width, frames)
+        for n in range(len(means)):
+            if means[n] > 1 + max(3.5 * np.sqrt(own), DRIFT):
+                variance = own + noise_variance(width, floor_frames[n]) + _UNSEEN_VARIANCE * (seen_frames[n] == 0)
+                over[n] = means[n] > 1 + 3.5 * np.sqrt(variance)
+        for n, near in enumerate(dilated(over, width // 2 + 1)):
+            if near:
+                loud[n], ratio[n] = True, 1
+    return loud

@@ -85,7 +85,14 @@ class FloorColumn(Backlog):
 
 @inner
 def _floor_rows(
-    template: Array, levels: Floats, frames: Indices, offset: float, variance: float, flutter: float, flags: int, rows: Array
+    template: Array,
+    levels: Floats,
+    frames: Indices,
+    offset: float,
+    variance: float,
+    flutter: float,
+    flags: int,
+    rows: Array,
 ) -> None:
     for index in range(len(rows)):
         gain = np.exp(levels[min(max(frames[index], 0), len(levels) - 1)] - offset)

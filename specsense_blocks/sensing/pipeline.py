@@ -17,13 +17,14 @@ from specsense_blocks.sensing.context import FlagColumn, FloorColumn
 from specsense_blocks.sensing.decisions import Clock, Table, decide
 from specsense_blocks.sensing.events.reporter import Reporter
 from specsense_blocks.sensing.plan import TapSpec
-from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane, Part
+from specsense_blocks.sensing.pooling import Backlog, Column, Grid, Lane, Parts
 from specsense_blocks.sensing.threads import MAX_WORKERS, Done, Pending, Threads
 from specsense_blocks.sensing.tuning import Tuning
 from specsense_blocks.sensing.whitening import Whitener
 
 _PLAINLY_BUSY = 4.0  # times the noise power; such an interval says nothing about noise
 _LIVE_EVENT_LAG = 1 << 23  # samples, which bounds the memory of a trailing event search
+_EVENT_STEPS = 12  # by which the event search may trail a replay; its work comes in lumps
 _BATCH = 256  # decisions that are worth judging at once
 
 
@@ -41,7 +42,7 @@ class Started(NamedTuple):
     frames: Frames
     estimate: Estimate
     reach: int
-    parts: list[Pending[list[tuple[Column, Part]]]]
+    parts: list[Pending[Parts]]
 
 
 class Pipeline:
@@ -79,7 +80,7 @@ class Pipeline:
         if self._plan.config.live:  # a decision never waits for the event search
             records = self._collect(0 if self._plan.prompt else 1, self._batch)
             return records + self._found(min(128, _LIVE_EVENT_LAG // self._plan.block), eager=True)
-        return self._collect(MAX_WORKERS - 1, self._batch) + self._found(MAX_WORKERS + 1)
+        return self._collect(MAX_WORKERS - 1, self._batch) + self._found(_EVENT_STEPS)
 
     def finish(self) -> list[Decision | Event]:
         # Silence pushes the last frames through.
@@ -103,7 +104,7 @@ class Pipeline:
 
         def whiten() -> Started:
             frames, estimate, reach, streams = self._whitener.push(block, dc_power, position)
-            parts = [Done(self._raw.push(block.samples[None]))] if self._raw else []
+            parts: list[Pending[Parts]] = [Done(self._raw.push(block.samples[None]))] if self._raw else []
             for lane, stream in zip(self._lanes.values(), streams, strict=True):
                 parts.append(self._pools[lane](lane.push(stream)))
                 parts += [Done(lane.finish())] if last else []
@@ -111,7 +112,7 @@ class Pipeline:
 
         self._in_flight.append(started := self._whitening(whiten))
         if reporter := self._reporter:
-            self._search(lambda: reporter.push(block, *started.result()[:2], position))
+            self._search(lambda: reporter.push(block, started.result().frames, started.result().estimate, position))
 
     def _collect(self, depth: int, batch: float) -> list[Decision | Event]:
         """File all but the last `depth` blocks, and judge the whole intervals if there are at least `batch`."""

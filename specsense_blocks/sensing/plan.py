@@ -15,6 +15,7 @@ from specsense_blocks.detectors.network import NO_CUDA, cuda_works
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
 from specsense_blocks.detectors.registry import Factory, Setting, build_detector, listening_rate_hz
 from specsense_blocks.dsp import fft
+from specsense_blocks.dsp.conditioning import CONTEXT
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.dsp.taps import EDGE_BINS
 from specsense_blocks.dsp.tracker import Timing
@@ -24,7 +25,7 @@ from specsense_blocks.units import format_hz, format_seconds
 
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
-MAX_PROMPT_RATE_HZ = 10e6
+MAX_PROMPT_RATE_HZ = 25e6
 MAX_BLOCK = 1 << 18
 MAX_FRAME = 1 << 17
 MAX_OVERLAP = 64  # the channels' total width, in bands
@@ -68,10 +69,13 @@ class Plan:
         self.lower, self.upper = np.clip(np.ceil(edges.T - 1e-6), 0, self.size).astype(np.int64)
         self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
         # Every block has a fixed cost. A live one is short, for prompt decisions, unless that would lose samples.
-        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ
-        block = min(self.rate_hz * 0.008, 1 << 15) if self.prompt else self.rate_hz / 6
+        light = set(self._names()) <= {"ed", "tf", "cp"}
+        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ / (1 if light else 2.5)
+        block = min(self.rate_hz * 0.008, max(1 << 15, self.rate_hz * 0.004)) if self.prompt else self.rate_hz / 3
         self.block = max(self.size, 1 << int(math.log2(min(max(block, 1024), MAX_BLOCK))))
-        self.patience = min(self.rate_hz / 10, 1 << 21)  # samples whose decisions a replay may hold back
+        # A replay's chunks are powers of two. They then end where a block's context does, and need no copying.
+        self.first_block = self.block - CONTEXT * (not config.live)
+        self.patience = min(self.rate_hz / 2, 1 << 21)  # samples whose decisions a replay may hold back
         startup = min(max(STARTUP_SAMPLES, 32 * self.size, 4 * self.interval), MAX_STARTUP_SAMPLES)
         cell = max(self.interval, 1024, self.size)
         self.timing = Timing(

@@ -88,7 +88,8 @@ class Column(Backlog):
         self.add(summaries[:-1] if open_ended else summaries)
 
 
-Job = Callable[[], list[tuple[Column, Part]]]
+Parts = list[tuple[Column, Part]]
+Job = Callable[[], Parts]
 
 
 class Lane:

@@ -34,8 +34,7 @@ class Segment:
         records: list[Decision | Event] = []
         self.count += len(samples)
         while len(samples):
-            # The first block is short by its later context, so that chunks of a power of two end with a block's.
-            block, filled = self._plan.block - CONTEXT * self._fresh, self._filled
+            block, filled = self._plan.first_block if self._fresh else self._plan.block, self._filled
             missing = block + 2 * CONTEXT - filled
             # What completes a block is read where it lies, from the first whole group on.
             copied = len(samples) if len(samples) < missing else max(2 * CONTEXT - filled, -filled % GROUP)

@@ -66,8 +66,6 @@ class Sensor:
         self._tuning = self._tuning_at(config.freq_hz)
         self._clock = Clock(self.plan.rate_hz, 0, time_ns)
         self._shared = Shared(Threads.start(self.plan.prompt), itertools.count(1), lambda: self._pfa)
-        # Once glibc has freed a block this large, it reuses smaller ones instead of mapping fresh pages for each.
-        np.empty(30 << 20, np.uint8)
         self._segment: Segment | None = None
         self.position = 0  # samples so far, lost ones included
 

@@ -1,11 +1,14 @@
 """The threads that a sensor spreads its work over. Records do not depend on how they are scheduled."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 MAX_WORKERS = 4  # as many as there are blocks in flight
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 T_co = TypeVar("T_co", covariant=True)
@@ -39,8 +42,16 @@ class Threads(NamedTuple):
     @classmethod
     def start(cls, prompt: bool) -> "Threads":
         """A `prompt` sensor waits for each block's decisions, so handing the block on would only delay them."""
+        _share_memory()
         events = ThreadPoolExecutor(1, "specsense-events")
         if prompt:
             return cls(Done, Done, events)
         pools = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS), "specsense-pools")
         return cls(ThreadPoolExecutor(1, "specsense-whitening").submit, pools.submit, events)
+
+
+def _share_memory() -> None:
+    """Have glibc reuse freed blocks on any thread. It would keep a heap for each, and map fresh pages for arrays."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 8 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable
 
 from specsense_blocks.arrays import Samples
-from specsense_blocks.sensing.plan import MAX_PROMPT_RATE_HZ
 from specsense_blocks.stream import Stream
 
 _TICK_S = 0.0005
-_FAST_TICK_S = 0.004  # a fast source leaves the sensor no time for many wake-ups
 
 
 class Playback(Stream):
@@ -28,8 +26,7 @@ class Playback(Stream):
         if self._paced:
             rate_hz, now = self.about.rate_hz or 1, time.monotonic()
             self._began = self._began or now
-            tick_s = _FAST_TICK_S if rate_hz > MAX_PROMPT_RATE_HZ else _TICK_S
-            least = min(len(out), max(1, min(round(rate_hz * 0.01), max(4096, round(rate_hz * tick_s)))))
+            least = min(len(out), max(1, min(round(rate_hz * 0.01), max(4096, round(rate_hz * _TICK_S)))))
             time.sleep(min(max(0, self._began + (self.position + least) / rate_hz - now), 0.1))
             out = out[: max(0, int((time.monotonic() - self._began) * rate_hz) - self.position)]
         while self._inner.breaks and self._inner.breaks[0].sample <= self._inner.position:

@@ -167,7 +167,10 @@ def wipe(rows: Floats, box: Box) -> None:
         for begin, end in ((first, inner[0]), inner, (inner[1], stop)):
             if end > begin:
                 _scale_skirts(rows[begin:end], box.lower, box.upper)
-    rows[first:stop, max(0, box.lower - 1) : box.upper + 1] = WIPED
+    for index in range(first, stop):
+        cells = rows[index][max(0, box.lower - 1) : box.upper + 1]
+        for n in range(len(cells)):
+            cells[n] = WIPED
 
 
 @kernel
@@ -184,6 +187,7 @@ def _scale_skirts(rows: Floats, lower: int, upper: int) -> None:
             if skirt < np.inf:
                 scale[n] = 1 / (1 + _SKIRT_MARGIN * max(skirt - 1, 0))
             n += direction
-    for row in rows:
+    for index in range(len(rows)):
+        row = rows[index]
         for n in range(len(row)):
-            row[n] = row[n] if row[n] == WIPED else row[n] * scale[n]
+            row[n] *= np.float32(1) if row[n] == np.float32(WIPED) else scale[n]

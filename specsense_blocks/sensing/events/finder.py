@@ -5,13 +5,15 @@ is wiped in turn, until no tile is above its limit. A long, coarse copy of what 
 way, for signals that only show over many pages.
 """
 
+import functools
+
 import numpy as np
 
-from specsense_blocks.arrays import Array, Floats
-from specsense_blocks.detectors.base import Doubt
+from specsense_blocks.arrays import Array, Floats, Mask
 from specsense_blocks.dsp.conditioning import UNUSABLE, Flag
 from specsense_blocks.dsp.floor import Floor
-from specsense_blocks.dsp.kernel import inner, kernel
+from specsense_blocks.dsp.kernel import copy, inner, kernel
+from specsense_blocks.dsp.shape import quantile
 from specsense_blocks.dsp.spectrogram import Frames
 from specsense_blocks.dsp.tiles import STEP, cell_sizes, strongest_tiles
 from specsense_blocks.dsp.tracker import Estimate
@@ -37,7 +39,7 @@ class Finder:
         self._per_row = self.page_frames // 4
         self._coarse = np.full((4 * _COARSE_PAGES, size), WIPED, np.float32)
         self._heights, self._widths = cell_sizes(self.page_frames // 2), cell_sizes(size)
-        self._coarse_heights = [self._per_row * height for height in cell_sizes(len(self._coarse))]
+        self._coarse_heights = tuple(self._per_row * height for height in cell_sizes(len(self._coarse)))
         self.shapes = (len(self._heights) + len(self._coarse_heights)) * len(self._widths)
         self.budget = false_events_per_hour / 3600 / frames_hz  # a frame
         self.doubt = frame_doubt(0, 0, 0)
@@ -75,7 +77,7 @@ class Finder:
         return closed
 
     def _follow_floor(self, floor: Floor) -> None:
-        self._floor, self._shape_doubt = floor, 1 / float(np.median(floor.frames))
+        self._floor, self._shape_doubt = floor, 1 / quantile(floor.frames, 0.5)
         # Limits allow for the typical bin's error. Bins that were seldom quiet get a margin of their own.
         margin = 1 + 4 * np.sqrt(np.maximum(1 / floor.frames - 1.5 * self._shape_doubt, 0))
         self._gains, self._fill = (1 / floor.divisor / margin).astype(np.float32), floor.fill.astype(np.float32)
@@ -83,11 +85,10 @@ class Finder:
     def _search_page(self) -> None:
         for track in sorted(self.open, key=lambda track: -track.level):
             self._follow(track)
-        self._search(self._rows, self.origin, self._heights, self.doubt)
-        self._coarse[:-4] = self._coarse[4:]
-        _coarsen(self._rows[self._kept :], self._coarse[-4:])
+        self._search(self._rows, self.origin, self._heights)
+        _coarsen(self._rows, self._kept, self._coarse)
         end = self.origin + len(self._rows)
-        self._search(self._coarse, end - len(self._coarse) * self._per_row, self._coarse_heights, self.doubt)
+        self._search(self._coarse, end - len(self._coarse) * self._per_row, self._coarse_heights)
         self._rows[: self._kept], self._flags[: self._kept] = self._rows[-self._kept :], self._flags[-self._kept :]
         self.origin, self._filled = self.origin + self.page_frames, self._kept
 
@@ -109,17 +110,12 @@ class Finder:
             stop = self._kept + length if gave_up >= 0 or track.level > 8 else len(self._rows)
             boxes.wipe(self._rows, Box(self._kept + 1, stop, track.lower, track.upper, track.level))
 
-    def _search(self, rows: Floats, origin: int, heights: list[int], doubt: Doubt) -> None:
-        limits = tile_limits(heights, self._widths, self._size, self.budget / self.shapes, doubt)
+    def _search(self, rows: Floats, origin: int, heights: tuple[int, ...]) -> None:
+        limits = tile_limits(heights, self._widths, self._size, self.budget / self.shapes, self.doubt)
         per_row, room = heights[0], MAX_TRACKS
-        wanted = np.zeros((len(limits), len(rows)), bool)
-        for level in range(len(limits)):  # only tiles that reach into the new rows
-            wanted[
-                level,
-                max(0, (len(rows) - self.page_frames // per_row) // STEP**level - 1) : len(rows) // STEP**level - 1,
-            ] = True
+        wanted = _new_tiles(len(heights), len(rows), self.page_frames // per_row).copy()
         while room > 0 and len(tiles := strongest_tiles(rows, limits, wanted)):
-            tiles, index = tiles[np.argsort(-tiles[:, 0], kind="stable")], 0
+            tiles, index = tiles[(-tiles[:, 0]).argsort(kind="stable")], 0
             while room > 0:
                 index, seed = _next_seed(rows, tiles, index, limits)
                 if index > len(tiles):
@@ -165,6 +161,15 @@ class Finder:
         track.flags |= int(np.bitwise_or.reduce(flags)) & _CLIPPING
 
 
+@functools.cache
+def _new_tiles(levels: int, rows: int, new: int) -> Mask:
+    """The rows of tiles, at each time level, that reach into the last `new` rows."""
+    wanted = np.zeros((levels, rows), bool)
+    for level in range(levels):
+        wanted[level, max(0, (rows - new) // STEP**level - 1) : rows // STEP**level - 1] = True
+    return wanted
+
+
 @inner
 def _over_floor(powers: Floats, flags: Array, levels: Floats, gains: Floats, fill: Floats, rows: Floats) -> None:
     for frame in range(len(rows)):
@@ -176,12 +181,15 @@ def _over_floor(powers: Floats, flags: Array, levels: Floats, gains: Floats, fil
             row[n] = cells[n] * gains[n] * scale + fill[n]
 
 
-@kernel
-def _coarsen(rows: Floats, means: Floats) -> None:
-    count = len(rows) // len(means)
-    means[:] = 0
-    for index in range(len(rows)):
-        mean, row = means[index // count], rows[index]
+@inner
+def _coarsen(rows: Floats, first: int, coarse: Floats) -> None:
+    """Move the coarse copy on by a page: the rows from `first`, as four means."""
+    count = (len(rows) - first) // 4
+    for index in range(len(coarse) - 4):
+        copy(coarse[index + 4], coarse[index])
+    coarse[-4:] = 0
+    for index in range(4 * count):
+        mean, row = coarse[index // count - 4], rows[first + index]
         for n in range(len(row)):
             mean[n] += row[n] * np.float32(1 / count)
 
