@@ -8,10 +8,12 @@ import numpy as np
 
 from specsense_blocks.arrays import Samples
 from specsense_blocks.feeding.ends import Consumer
+from specsense_blocks.sensing.sensor import Sensor
 from specsense_blocks.stream import Break
 
 QUEUE_S = 1.0
 MAX_QUEUE_SAMPLES = 1 << 23
+_MAX_GATHER_S = 0.004
 _WINDOW_S = 0.5
 # Less than this share of a window, or this time, is clock error and jitter.
 _LOSS_SHARE, _LOSS_S = 0.02, 0.02
@@ -51,13 +53,17 @@ class LossWatch:
 
 
 class LiveFeed:
-    """A `Consumer` that never blocks. It feeds another from a thread of its own."""
+    """A `Consumer` that never waits for the one it feeds, which runs on a thread of its own.
 
-    def __init__(self, inner: Consumer, rate_hz: float) -> None:
-        self._inner, self._watch = inner, LossWatch(rate_hz)
+    Each chunk has a fixed cost. Given the `sensor`, it leaves samples with the source until they complete a block.
+    """
+
+    def __init__(self, inner: Consumer, rate_hz: float, sensor: Sensor | None = None) -> None:
+        self._inner, self._watch, self._sensor = inner, LossWatch(rate_hz), sensor
+        self._accepted = self._passed = self._block_end = 0  # counts of samples that went into the queue
         self._capacity = min(max(QUEUE_S * rate_hz, 1 << 16), MAX_QUEUE_SAMPLES)
         self._queue: deque[Samples | Break] = deque()
-        self._queued, self._closing, self._shedding = 0, False, False
+        self._closing = self._shedding = False
         self._fresh = True
         self._accounted_until: float | None = None
         self._changed = threading.Condition()
@@ -69,6 +75,10 @@ class LiveFeed:
     @property
     def satisfied(self) -> bool:
         return self._inner.satisfied or self.error is not None
+
+    @property
+    def _queued(self) -> int:
+        return self._accepted - self._passed
 
     def samples(self, chunk: Samples) -> None:
         if not len(chunk):
@@ -85,6 +95,9 @@ class LiveFeed:
         # Once full, the queue drains by half: one long gap costs fewer intervals than many short ones.
         self._shedding = self._queued > (self._capacity / 2 if self._shedding else self._capacity)
         self._put(Break(0, lost=len(chunk)) if self._shedding else chunk.copy())
+        if self._sensor:
+            missing = (self._block_end - self._accepted - 1) % self._sensor.plan.block + 1
+            time.sleep(min(missing / self._watch.rate_hz, _MAX_GATHER_S))
 
     def interrupt(self, at: Break) -> None:
         self._watch.account(at.lost)
@@ -132,7 +145,7 @@ class LiveFeed:
                 self._queue[-1] = last._replace(lost=last.lost + item.lost)
             elif self.error is None:
                 self._queue.append(item)
-                self._queued += 0 if isinstance(item, Break) else len(item)
+                self._accepted += 0 if isinstance(item, Break) else len(item)
             self._changed.notify()
 
     def _run(self) -> None:
@@ -143,7 +156,8 @@ class LiveFeed:
                     if not self._queue:
                         return
                     item = self._queue.popleft()
-                    self._queued -= 0 if isinstance(item, Break) else len(item)
+                    self._passed += 0 if isinstance(item, Break) else len(item)
                 self._inner.interrupt(item) if isinstance(item, Break) else self._inner.samples(item)
+                self._block_end = self._passed + (self._sensor.awaited if self._sensor else 0)
         except Exception as error:  # raised again by close()
             self.error = error

@@ -62,7 +62,8 @@ class Run:
                 # A thread that wants the GIL would otherwise wait 5 ms for it.
                 sys.setswitchinterval(0.0005)
                 gc.freeze()  # or a full collection would stop every thread for a tenth of a second
-                self._consumer = self._live = LiveFeed(self._consumer, rig.sensor.plan.rate_hz)
+                steady = None if rig.sweeper else rig.sensor  # a retune must not find old samples waiting
+                self._consumer = self._live = LiveFeed(self._consumer, rig.sensor.plan.rate_hz, steady)
             ending.callback(self._status, "finished")
             ending.callback(rig.finish)
             ending.callback(self._consumer.close)

@@ -25,7 +25,7 @@ from specsense_blocks.units import format_hz, format_seconds
 
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
-MAX_PROMPT_RATE_HZ = 25e6
+MAX_PROMPT_RATE_HZ = 20e6  # with light detectors; half of it with others
 MAX_BLOCK = 1 << 18
 MAX_FRAME = 1 << 17
 MAX_OVERLAP = 64  # the channels' total width, in bands
@@ -70,8 +70,8 @@ class Plan:
         self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
         # Every block has a fixed cost. A live one is short, for prompt decisions, unless that would lose samples.
         light = set(self._names()) <= {"ed", "tf", "cp"}
-        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ / (1 if light else 2.5)
-        block = min(self.rate_hz * 0.008, max(1 << 15, self.rate_hz * 0.004)) if self.prompt else self.rate_hz / 3
+        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ / (1 if light else 2)
+        block = self.rate_hz * 0.008 if self.prompt else self.rate_hz / 3
         self.block = max(self.size, 1 << int(math.log2(min(max(block, 1024), MAX_BLOCK))))
         # A replay's chunks are powers of two. They then end where a block's context does, and need no copying.
         self.first_block = self.block - CONTEXT * (not config.live)

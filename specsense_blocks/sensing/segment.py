@@ -30,18 +30,22 @@ class Segment:
         """The samples that lie in whole intervals."""
         return max(self.count // self._plan.interval, self._unknown) * self._plan.interval
 
+    @property
+    def awaited(self) -> int:
+        """How many more samples complete the next block and its context."""
+        return (self._plan.first_block if self._fresh else self._plan.block) + 2 * CONTEXT - self._filled
+
     def push(self, samples: Samples) -> list[Decision | Event]:
         records: list[Decision | Event] = []
         self.count += len(samples)
         while len(samples):
-            block, filled = self._plan.first_block if self._fresh else self._plan.block, self._filled
-            missing = block + 2 * CONTEXT - filled
+            filled, missing = self._filled, self.awaited
             # What completes a block is read where it lies, from the first whole group on.
             copied = len(samples) if len(samples) < missing else max(2 * CONTEXT - filled, -filled % GROUP)
             self._buffer[filled : filled + copied], self._filled = samples[:copied], filled + copied
             if len(samples) >= missing:
                 head, rest = self._buffer[: self._filled], samples[copied:missing]
-                records += self._take(head, rest, block)
+                records += self._take(head, rest, filled + missing - 2 * CONTEXT)
                 kept = np.concatenate([head[-2 * CONTEXT :], rest[-2 * CONTEXT :]])[-2 * CONTEXT :]
                 self._buffer[: len(kept)], self._filled = kept, len(kept)
             samples = samples[missing:]

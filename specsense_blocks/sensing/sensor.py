@@ -14,7 +14,7 @@ from specsense_blocks.arrays import Samples
 from specsense_blocks.channels import Channel, load_channels
 from specsense_blocks.config import SensorConfig, check_pfa
 from specsense_blocks.detectors.registry import Factory
-from specsense_blocks.dsp.conditioning import Flag
+from specsense_blocks.dsp.conditioning import CONTEXT, Flag
 from specsense_blocks.dsp.floor import Floor
 from specsense_blocks.dsp.ofdm import Numerology
 from specsense_blocks.errors import InputError
@@ -77,6 +77,11 @@ class Sensor:
     def clock(self) -> Clock:
         """Of the next sample."""
         return self._clock.at(self.position)
+
+    @property
+    def awaited(self) -> int:
+        """How many more samples complete a block. Fewer give no records."""
+        return self._segment.awaited if self._segment else self.plan.first_block + CONTEXT
 
     @property
     def floor(self) -> Floor | None:

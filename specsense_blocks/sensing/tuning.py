@@ -12,6 +12,7 @@ from specsense_blocks.dsp.survey import MIN_SAMPLES, survey
 from specsense_blocks.dsp.tracker import FixedFloor, FloorTracker
 from specsense_blocks.errors import InputError
 from specsense_blocks.sensing.empirical import EmpiricalNull
+from specsense_blocks.sensing.events.numerology import Identifier
 from specsense_blocks.sensing.plan import Listener, Plan
 from specsense_blocks.units import from_db
 
@@ -36,6 +37,7 @@ class Tuning:
         # With a reference, ED hears OFDM that never stops, so start-up is only worth it if `cp` was asked for.
         self.ready = self.floor is not None and not (plan.blind and config.detectors)
         self.steady_listed = False
+        self.identifier = Identifier(plan.size, plan.rate_hz)
         self._empirical: EmpiricalNull | None = None
         self._startup: deque[Clean] = deque()
 

@@ -33,7 +33,7 @@ def describe_radio(spec: str, config: SensorConfig, options: SourceOptions) -> A
 def open_stream(spec: str, config: SensorConfig, options: SourceOptions, tunable: bool = False) -> Stream:
     """A recording, standard input or `sim:SCENE`."""
 
-    def open_once() -> Stream:
+    def open_once(again: bool = False) -> Stream:
         if not spec.startswith("sim:"):
             return open_recording(
                 spec,
@@ -41,7 +41,7 @@ def open_stream(spec: str, config: SensorConfig, options: SourceOptions, tunable
                 config.rate_hz,
                 config.freq_hz,
                 skip_bytes=options.skip_bytes,
-                trust_format=options.trust_format,
+                trust_format=options.trust_format or again,
             )
         from specsense_blocks.simulation.catalogue import open_scene
         from specsense_blocks.sources.simulated import SceneStream, SimulatedTuner

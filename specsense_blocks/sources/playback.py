@@ -7,13 +7,14 @@ from collections.abc import Callable
 from specsense_blocks.arrays import Samples
 from specsense_blocks.stream import Stream
 
-_TICK_S = 0.0005
+_TICK_S = 0.001
 
 
 class Playback(Stream):
-    def __init__(self, open_stream: Callable[[], Stream], paced: bool, loop: bool) -> None:
+    def __init__(self, open_stream: Callable[[bool], Stream], paced: bool, loop: bool) -> None:
+        """`open_stream` is told whether it has been called before, so that it need not check the source again."""
         self._open, self._paced, self._loop = open_stream, paced, loop
-        self._inner = open_stream()
+        self._inner = open_stream(False)
         super().__init__(dataclasses.replace(self._inner.about))
         if loop:
             self.about.sample_count = None
@@ -36,7 +37,7 @@ class Playback(Stream):
         count = self._inner.read_into(out)[1]
         if count is None and self._loop:
             self._inner.close()
-            self._inner = self._open()
+            self._inner = self._open(True)
             return 0
         return count
 

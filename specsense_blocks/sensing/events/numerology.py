@@ -24,12 +24,18 @@ def describe(found: Found, rate_hz: float) -> Ofdm:
 
 
 class Identifier:
-    def __init__(self, size: int, rate_hz: float, history: int) -> None:
-        self._size, self._rate_hz, self._history = size, rate_hz, history
-        self._blocks: deque[tuple[int, Samples]] = deque()
-        self._position, self._credit = 0, float(_CREDIT)
+    """It outlives gaps, so that a sensor that is losing samples is not given a new budget after each."""
+
+    def __init__(self, size: int, rate_hz: float) -> None:
+        self._size, self._rate_hz, self._credit = size, rate_hz, float(_CREDIT)
         self._last: Found | None = None
         self._enough = 0  # samples in which to find the last numerology again
+        self.restart(0)
+
+    def restart(self, history: int) -> None:
+        """Begin an unbroken stretch, and keep its last `history` samples."""
+        self._history, self._position = history, 0
+        self._blocks: deque[tuple[int, Samples]] = deque()
 
     def push(self, samples: Samples) -> None:
         self._blocks.append((self._position, samples))

@@ -16,7 +16,7 @@ from specsense_blocks.records import Event, Ofdm, flag_names
 from specsense_blocks.sensing.decisions import Clock, Table
 from specsense_blocks.sensing.events.finder import Finder
 from specsense_blocks.sensing.events.limits import box_log_p
-from specsense_blocks.sensing.events.numerology import Identifier, describe
+from specsense_blocks.sensing.events.numerology import describe
 from specsense_blocks.sensing.events.runs import Run, RunFinder
 from specsense_blocks.sensing.events.track import Track, is_side_effect
 from specsense_blocks.sensing.tuning import Tuning
@@ -35,7 +35,8 @@ class Reporter:
         budget = plan.config.false_events
         self._finder = Finder(plan.size, plan.rate_hz, 0.8 * budget)
         self._runs = RunFinder(0.2 * budget / 3600 * plan.interval / plan.rate_hz / len(plan.channels))
-        self._identifier = Identifier(plan.size, plan.rate_hz, 2 * self._finder.page_frames * self._hop)
+        self._identifier = tuning.identifier
+        self._identifier.restart(2 * self._finder.page_frames * self._hop)
         self._recent: deque[Track] = deque(maxlen=256)
         self._ended_runs: list[Run] = []
         self._estimate: Estimate | None = None
@@ -72,6 +73,7 @@ class Reporter:
     def finish(self, position: int) -> list[Event]:
         self._position = position
         events = self._report(self._finder.finish())
+        self._identifier.restart(0)
         events += [self._track_event(track, False) for track in self._steady_spurs()]
         runs = [*self._ended_runs, *self._runs.open.values()]
         return events + [self._run_event(run, False) for run in runs if self._stands_alone(run)]
