@@ -41,7 +41,7 @@ class WindowFeatures:
             return _cyclic_correlations(cut(samples, starts, window), self._numerology)
         features = np.empty((len(starts), self.width), np.float32)
         length, unit = window + 2 * contract.margin, contract.features == "iq-unit"
-        _split_iq(samples.view(np.float32), starts - contract.margin, length, unit, features)
+        _split_iq(samples.view(np.float32), starts, contract.margin, length, unit, features)
         for column, detector in enumerate(self._added, 2 * length):
             # As a z-score, every statistic has the scale of the samples beside it.
             features[:, column] = np.clip(z_score(detector.detect(cut(samples, starts, window)).log_p), -5, 20)
@@ -49,10 +49,10 @@ class WindowFeatures:
 
 
 @inner
-def _split_iq(values: Floats, starts: Indices, length: int, unit_power: bool, features: Floats) -> None:
+def _split_iq(values: Floats, starts: Indices, margin: int, length: int, unit_power: bool, features: Floats) -> None:
     """Each row becomes a window's I samples, then its Q samples."""
     for row in range(len(starts)):
-        window = values[2 * starts[row] : 2 * (starts[row] + length)]
+        window = values[2 * (starts[row] - margin) :][: 2 * length]
         scale = np.float32(np.sqrt(length / (energy(window) + 1e-30)) if unit_power else 1)
         real, imag = features[row][:length], features[row][length:]
         for n in range(len(real)):

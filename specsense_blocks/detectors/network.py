@@ -17,6 +17,9 @@ from specsense_blocks.errors import InputError
 Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 MAX_MODEL_BYTES = 200_000_000
+# `auto` keeps to the CPU for less than these: copying and starting CUDA would take longer than the work.
+SMALL_BATCH = 1 << 17  # input values
+SHORT_RECORDING = 200_000_000  # samples
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the models inside the package; a checkout keeps them beside it.
@@ -34,15 +37,17 @@ class Network:
         on_gpu = None if device == "cpu" else _cuda_session(model)
         if device == "cuda" and on_gpu is None:
             raise InputError(NO_CUDA)
-        self._session, self.provider = on_gpu or self._session, CUDA if on_gpu else CPU
+        self._large, self.provider = on_gpu or self._session, CUDA if on_gpu else CPU
+        self._least_large = SMALL_BATCH if device == "auto" else 0
         self.origin = origin
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        self._input = self._session.get_inputs()[0].name
+        self._input, self._outputs = self._session.get_inputs()[0].name, [self._session.get_outputs()[0].name]
         # On a CPU, a batch's activations should stay in the cache.
         self.batch_rows = 16384 if on_gpu else 512
 
     def __call__(self, features: Floats) -> Floats:
-        scores: Floats = self._session.run(None, {self._input: features})[0]
+        session = self._large if features.size >= self._least_large else self._session
+        scores: Floats = session.run(self._outputs, {self._input: features})[0]
         return scores
 
     def require(self, inputs: int, outputs: int) -> None:

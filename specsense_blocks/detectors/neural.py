@@ -27,7 +27,7 @@ class WindowScorer:
         batches = [self._network(self._features(samples, starts[n : n + step])) for n in range(0, len(starts), step)]
         scores = batches[0] if len(batches) == 1 else np.concatenate(batches)
         if not len(self._bank_edges):
-            return scores[:, 0]
+            return scores.ravel()
         energy = energies(samples.view(np.float32), starts, np.full(len(starts), self._window))
         chosen: Floats = scores[np.arange(len(starts)), np.searchsorted(self._bank_edges, energy)]
         return chosen

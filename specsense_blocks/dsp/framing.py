@@ -45,9 +45,18 @@ class Spans(NamedTuple):
         return offsets
 
     def total(self, per_window: Array) -> Floats:
-        """Sum a value for each window over each run. No run is empty."""
-        sums: Floats = np.add.reduceat(per_window, self.offsets(), dtype=np.float64)
-        return sums
+        """Sum a value for each window over each run."""
+        return _totals(per_window, self.size)
+
+
+@kernel
+def _totals(values: Floats, sizes: Indices) -> Floats:
+    sums, done = np.zeros(len(sizes)), 0
+    for span in range(len(sizes)):
+        for value in values[done : done + sizes[span]]:
+            sums[span] += value
+        done += sizes[span]
+    return sums
 
 
 @kernel

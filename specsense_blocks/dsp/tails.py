@@ -1,23 +1,38 @@
 """Tail probabilities as natural logarithms, because p-values underflow."""
 
+import math
+
 import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
 from numpy.typing import ArrayLike
 from scipy import special
 
 from specsense_blocks.arrays import Floats
+from specsense_blocks.dsp.kernel import c_function, inner, kernel
 
 _TINY = 1e-280
+# Cython adds the last argument.
+_gammaincc = c_function(
+    "gammaincc",
+    get_cython_function_address("scipy.special.cython_special", "gammaincc"),
+    types.float64(types.float64, types.float64, types.intc),
+)
 
 
-def gamma_log_sf(shape: ArrayLike, x: ArrayLike) -> Floats:
-    """ln P(X > x) for X ~ Gamma(shape) of unit scale."""
-    x = np.maximum(x, 0.0, dtype=float)
-    p = special.gammaincc(shape, x)
-    log_p: Floats = np.log(np.maximum(p, _TINY))
-    if np.count_nonzero(far := p < _TINY):
-        a, x = (np.broadcast_to(values, far.shape)[far] for values in (shape, x))
-        log_p[far] = a * np.log(x) - x - special.gammaln(a) - np.log(x - a + 1)
-    return log_p
+def gamma_log_sf(shape: Floats | float, x: Floats) -> Floats:
+    """ln P(X > x) for X ~ Gamma(shape) of unit scale. An array of shapes runs along the last axis of `x`."""
+    logs = np.array(x, float, order="C")
+    _gamma_log_sf(np.array(shape, float, ndmin=1), logs.ravel())
+    return logs
+
+
+@inner
+def _gamma_log_sf(shapes: Floats, values: Floats) -> None:
+    for index in range(len(values)):
+        a, x = shapes[index % len(shapes)], 0.0 if values[index] < 0 else values[index]
+        p = _gammaincc(a, x, 0)
+        values[index] = a * np.log(x) - x - math.lgamma(a) - np.log(x - a + 1) if p < _TINY else np.log(p)
 
 
 def three_moment_log_sf(x: Floats, mean: float, variance: float, third: float) -> Floats:
@@ -33,10 +48,20 @@ def any_of_log_p(log_p: Floats, tries: ArrayLike) -> Floats:
     return np.where(log_p < -100, log_p + np.log(tries), exact)
 
 
+@kernel
 def table_log_sf(x: Floats, knots: Floats, log_p: Floats, slope: float) -> Floats:
     """Interpolate a measured tail; past its last knot, ln p falls by `slope` for each unit of x."""
-    either: Floats = np.interp(x, knots, log_p) - slope * np.maximum(x - knots[-1], 0)
-    return either
+    logs = np.empty(len(x))
+    for index in range(len(x)):
+        above = np.searchsorted(knots, x[index], "right")
+        if above == len(knots):
+            logs[index] = log_p[-1] - slope * (x[index] - knots[-1])
+        elif above:
+            share = (x[index] - knots[above - 1]) / (knots[above] - knots[above - 1])
+            logs[index] = log_p[above - 1] + share * (log_p[above] - log_p[above - 1])
+        else:
+            logs[index] = log_p[0]
+    return logs
 
 
 def z_score(log_p: Floats) -> Floats:

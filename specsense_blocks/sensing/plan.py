@@ -11,7 +11,7 @@ from specsense_blocks.arrays import Indices
 from specsense_blocks.channels import Channel, channels_within
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors.base import Detector, IntervalTooShort
-from specsense_blocks.detectors.network import NO_CUDA, cuda_works
+from specsense_blocks.detectors.network import NO_CUDA, SMALL_BATCH, cuda_works
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
 from specsense_blocks.detectors.registry import Factory, Setting, build_detector, listening_rate_hz
 from specsense_blocks.dsp import fft
@@ -184,8 +184,7 @@ class Plan:
         listeners = []
         for tap in self._taps(name):
             interval, rate_hz = self.interval * tap.bins // self.size, self.rate_hz * tap.bins / self.size
-            # Copying a small batch to a GPU takes longer than computing it here.
-            small = self.block * len(tap.channels) * tap.bins // self.size < 1 << 16
+            small = self.block * len(tap.channels) * tap.bins // self.size < SMALL_BATCH // 2
             device = "cpu" if self.config.device == "auto" and small else self.config.device
             try:
                 setting = Setting(interval, rate_hz, self.profile, device)

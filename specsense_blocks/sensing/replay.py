@@ -9,6 +9,7 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from specsense_blocks.config import SensorConfig
+from specsense_blocks.detectors.network import SHORT_RECORDING
 from specsense_blocks.recordings.opening import open_recording
 from specsense_blocks.records import Decision, Event
 from specsense_blocks.sensing.sensor import Sensor
@@ -17,10 +18,12 @@ from specsense_blocks.stream import About, Break, Stream
 
 def sensor_for(about: About, config: SensorConfig, **keywords: Any) -> Sensor:
     """A sensor with the rate, frequency and time that a source has settled on."""
+    short = config.device == "auto" and 0 < (about.sample_count or 0) < SHORT_RECORDING
     config = msgspec.structs.replace(
         config,
         rate_hz=about.rate_hz,
         freq_hz=about.freq_hz,
+        device="cpu" if short else config.device,
         live=config.live or about.live,
         profile=config.profile or (None if config.ofdm else about.profile),
     )
