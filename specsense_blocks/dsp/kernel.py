@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding
@@ -18,17 +20,24 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
-_compile = functools.partial(numba.njit, cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+# Numba renews a cached kernel when its own file changes, but not when one that it calls does. Those are all here.
+_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    function.__qualname__ += f"_{_VERSION:x}"  # which names its cache
+    jit = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    return cast(Function, jit(function))
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL."""
-    return cast(Function, _compile(function))
+    return _compile(function)
 
 
 def inner(function: Function) -> Function:
     """A kernel that makes no arrays, and so need not count references to them. That matters in short loops."""
-    return cast(Function, _compile(function, _nrt=False))
+    return _compile(function, _nrt=False)
 
 
 def c_function(name: str, address: Any, signature: Any) -> Any:

@@ -59,7 +59,7 @@ class FloorTracker:
     """The level follows every quiet cell, and the shape every refresh. A step in either calls for a new survey."""
 
     def __init__(
-        self, found: Survey, timing: Timing, channel_bins: float, dc_power: float, structured: Callable[[Clean], bool]
+        self, found: Survey, timing: Timing, channel_bins: float, dc_power: float, structured: Callable[[Clean], object]
     ) -> None:
         self._timing, self._channel_bins, self._structured = timing, channel_bins, structured
         self._cell_samples = timing.cell_frames * timing.size // 2

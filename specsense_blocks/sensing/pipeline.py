@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +29,13 @@ _EVENT_STEPS = 12  # by which the event search may trail a replay; its work come
 _BATCH = 256  # decisions that are worth judging at once
 
 
-class Shared(NamedTuple):
+@dataclass
+class Shared:
     """What a sensor lends to each of its pipelines."""
 
     threads: Threads
     event_ids: Iterator[int]
-    pfa: Callable[[], float]
+    pfa: float
 
 
 class Started(NamedTuple):
@@ -126,7 +128,7 @@ class Pipeline:
         count = min([self._grid.finished(self._position) - self._decided] + [b.count for b in self._backlogs])
         if count < batch:
             return []
-        table, pfa = self._judge(count), self._shared.pfa()
+        table, pfa = self._judge(count), self._shared.pfa
         if reporter := self._reporter:
             self._search(lambda: reporter.push_decisions(table, pfa))
         return [*decide(table, self._plan.channels, self._clock, pfa)]

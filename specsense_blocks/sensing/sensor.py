@@ -56,7 +56,7 @@ class Sensor:
         if config and options:
             raise InputError("give a SensorConfig or options, not both")
         self.config = config = config or SensorConfig.of(**options)
-        self._pfa, self._full_scale = config.pfa, full_scale
+        self._full_scale = full_scale
         channels = load_channels(config.channels) if config.channels else None
         self._channels_at, self._custom = channels_at or (lambda freq_hz: channels), custom or {}
         self._reference = None if reference is None else _as_samples(reference)
@@ -65,7 +65,7 @@ class Sensor:
         self._tunings: OrderedDict[float | None, Tuning] = OrderedDict()
         self._tuning = self._tuning_at(config.freq_hz)
         self._clock = Clock(self.plan.rate_hz, 0, time_ns)
-        self._shared = Shared(Threads.start(self.plan.prompt), itertools.count(1), lambda: self._pfa)
+        self._shared = Shared(Threads.start(self.plan.prompt), itertools.count(1), config.pfa)
         self._segment: Segment | None = None
         self.position = 0  # samples so far, lost ones included
 
@@ -106,11 +106,11 @@ class Sensor:
     @property
     def pfa(self) -> float:
         """The false-alarm probability of each decision. Any thread may change it while running."""
-        return self._pfa
+        return self._shared.pfa
 
     @pfa.setter
     def pfa(self, value: float) -> None:
-        self._pfa = check_pfa(value)
+        self._shared.pfa = check_pfa(value)
 
     def twin(self) -> "Sensor":
         """A new sensor with the same settings, which has seen nothing."""

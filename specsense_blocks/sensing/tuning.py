@@ -1,5 +1,6 @@
 """What the sensor has learnt about one tuning of the receiver. It outlives gaps, and a sweep's other hops."""
 
+import functools
 from collections import deque
 
 import numpy as np
@@ -58,12 +59,11 @@ class Tuning:
         self._startup.clear()
         if self.floor is None and (found := survey(held, plan.size, plan.timing.cell_frames)):
             channel_bins = float((plan.upper - plan.lower).min())
-            self.floor = FloorTracker(
-                found, plan.timing, channel_bins, self.conditioner.dc_power, lambda block: bool(self._ofdm_in(block))
-            )
+            structured = functools.partial(_ofdm_in, plan.rate_hz)
+            self.floor = FloorTracker(found, plan.timing, channel_bins, self.conditioner.dc_power, structured)
         self.ready = self.floor is not None
         if self.ready and plan.blind:
-            self.ofdm = self._ofdm_in(held)
+            self.ofdm = _ofdm_in(plan.rate_hz, held)
 
     def corrected(self, log_p: Floats, usable: Mask, rough: bool) -> Floats:
         """The detectors' p-values after `EmpiricalNull`. A reference is taken at its word."""
@@ -80,9 +80,6 @@ class Tuning:
     def names(self) -> list[str]:
         return list(dict.fromkeys(listener.name for listener in self.listeners))
 
-    def _ofdm_in(self, block: Clean) -> Found | None:
-        return find_ofdm(block.samples[-_BLIND_SAMPLES:], self.plan.rate_hz)
-
     def _from_reference(self, reference: Samples) -> FixedFloor:
         found = None
         if len(reference) >= MIN_SAMPLES:
@@ -92,3 +89,7 @@ class Tuning:
         if found is None:
             raise InputError(f"the noise reference has too few usable samples: give at least {2 * MIN_SAMPLES}")
         return FixedFloor(Floor.measured(found.spectrum, found.frames), self.level_offset, found.wander)
+
+
+def _ofdm_in(rate_hz: float, block: Clean) -> Found | None:
+    return find_ofdm(block.samples[-_BLIND_SAMPLES:], rate_hz)

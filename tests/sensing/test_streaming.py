@@ -1,7 +1,9 @@
 import functools
+import gc
 import itertools
 import subprocess
 import sys
+import weakref
 
 import jsonschema
 import msgspec
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, noise, run
+from support import ROOT, noise, run, wait_until
 
 from specsense_blocks import Decision, InputError, Sensor, sense
 from specsense_blocks.records import json_schema
@@ -151,3 +153,23 @@ def test_the_sensor_imports_without_gnu_radio_zmq_or_tensorflow():
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "onnxruntime" in loaded
     assert not {"gnuradio", "zmq", "tensorflow"} & set(loaded)
+
+
+def test_records_come_exactly_when_the_awaited_samples_have():
+    sensor = Sensor(rate=1e6, noise_db=0, detectors="ed", events=False, live=True)
+    for _ in range(3):
+        assert sensor.process(noise(sensor.awaited - 1)) == []
+        assert sensor.process(noise(1)) != []
+
+
+def test_a_sensor_that_is_dropped_frees_its_samples_without_the_collector():
+    sensor = Sensor(rate="1.024M")
+    sensor.process(samples())
+    sensor.flush()
+    floor = weakref.ref(sensor.floor)
+    gc.disable()
+    try:
+        del sensor
+        assert wait_until(lambda: floor() is None, 10)
+    finally:
+        gc.enable()
