@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gpu
 import numpy as np
 from speed import COMMAND, seconds
 
@@ -89,11 +90,11 @@ def wav_channels(folder: Path) -> str:
     if peer := shutil.which("substation"):  # from PyPI; it also demodulates what it finds
         tools["substation"] = [peer, "--band", "pmr", "--iq-file", path, "--center-freq", "446.1e6"]
     times: dict[str, list[float]] = {name: [] for name in tools}
-    for repeats in (1, 1, 10):  # the first run only warms the caches
+    for repeats in (1, 1, 10):  # the first only warms the caches
         soundfile.write(path, np.tile(samples, (repeats, 1)), 1_024_000)
         for name, tool in tools.items():
             times[name].append(
-                seconds(lambda tool=tool: subprocess.run(tool, cwd=folder, check=True, capture_output=True))
+                seconds(lambda tool=tool: subprocess.run(tool, cwd=folder, check=True, capture_output=True), 3)
             )
     return "; ".join(
         f"{name} {10 * len(samples) / long / 1e6:.1f} MS/s ({9 * len(samples) / (long - short) / 1e6:.1f} once started)"
@@ -106,18 +107,6 @@ def first_result(folder: Path) -> str:
     return f"{command('sense', folder / 'small.sigmf-meta'):.2f} s"
 
 
-def networks_on_gpu(folder: Path) -> str:
-    if not cuda_works():
-        return "not measured: no GPU"
-    batch, rates = noise(8, 2_000_200), []
-    for device in ("cpu", "cuda"):
-        pair = [
-            build_detector(name, Setting(2_000_000, 1, find_profile("ofdm64"), device)) for name in ("sae-tf", "mlp")
-        ]
-        rates.append(16 / seconds(lambda pair=pair: [detector.detect(batch) for detector in pair], 5))
-    return f"{rates[1]:.0f} MS/s; {rates[0]:.0f} on one CPU core"
-
-
 ROWS = {
     "One window through SAE-TF, Python API": one_window,
     "Decisions published on ZMQ": publishing,
@@ -125,5 +114,5 @@ ROWS = {
     "16 channels from a WAV file, whole command": wav_channels,
     "--help": lambda folder: f"{command('--help'):.2f} s",
     "A first result from a small file": first_result,
-    "SAE-TF and MLP from host memory, GPU": networks_on_gpu,
+    "From host memory, GPU": lambda folder: gpu.rates("cuda") if cuda_works() else "not measured: no GPU",
 }

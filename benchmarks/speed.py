@@ -2,7 +2,7 @@
 
     ./run python benchmarks/speed.py [WORD ...]    only the rows whose name has one of the words
 
-Every measurement runs in a process of its own, so that its peak memory is its own.
+Every measurement runs in a process of its own, so that its peak memory is its own, and is the median of three.
 """
 
 import json
@@ -31,6 +31,7 @@ emitters = [
 ]
 """
 PAPER = {"profile": "ofdm64", "interval": "10ms"}
+ENERGY = {"detectors": "ed", "events": False}
 
 
 def grid(count: int) -> str:
@@ -43,32 +44,24 @@ ROWS: list[tuple[str, str, dict[str, object], str | None]] = [
     ("All five", "flowgraph", PAPER | {"detectors": FIVE, "events": False}, "plain_five"),
     ("All five, known noise", "flowgraph", PAPER | {"detectors": FIVE, "events": False, "noise_db": -30}, "plain_five"),
     ("All five", "api", PAPER | {"detectors": FIVE, "events": False}, None),
-    ("ED, known noise", "flowgraph", PAPER | {"detectors": "ed", "events": False, "noise_db": -30}, "stock_energy"),
+    ("ED, known noise", "flowgraph", PAPER | ENERGY | {"noise_db": -30}, "stock_energy"),
     ("CP, known noise", "flowgraph", PAPER | {"detectors": "cp", "events": False, "noise_db": -30}, "stock_prefix"),
-    (
-        "Energy on 64 channels",
-        "flowgraph",
-        PAPER | {"detectors": "ed", "events": False, "channels": grid(64)},
-        "stock_channels",
-    ),
+    ("Energy on 64 channels", "flowgraph", PAPER | ENERGY | {"channels": grid(64)}, "stock_channels"),
     ("Defaults and events, ofdm64", "flowgraph", PAPER, None),
     ("Defaults and events", "flowgraph", {}, None),
     ("Defaults and events", "api", {}, None),
     ("Defaults and events", "command", {}, None),
     ("Defaults and events", "daemon", {}, None),
     ("Defaults and events, wifi", "flowgraph", {"profile": "wifi"}, None),
-    ("Defaults and events, 100 ms", "flowgraph", {"interval": "100ms"}, None),
-    (
-        "Energy on 10 channels, 100 ms",
-        "flowgraph",
-        {"detectors": "ed", "events": False, "interval": "100ms", "channels": grid(10)},
-        None,
-    ),
-    (
-        "Energy on 1,000 channels, 100 ms",
-        "flowgraph",
-        {"detectors": "ed", "events": False, "interval": "100ms", "channels": grid(1000)},
-        None,
+    *((f"Defaults and events, {ms} ms", "flowgraph", {"interval": f"{ms}ms"}, None) for ms in (10, 100)),
+    *(
+        (
+            f"Energy on {count} channels, 100 ms",
+            "flowgraph",
+            ENERGY | {"interval": "100ms", "channels": grid(count)},
+            None,
+        )
+        for count in (10, 100, 1000)
     ),
 ]
 
@@ -112,11 +105,12 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
 
 
 def measure_here(interface: str, options: dict[str, object], folder: Path) -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line sets it; the baselines get the same
+    if interface != "api":
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line sets it; the baselines get the same
     run, results = runner(interface, options, folder), []
     run(folder / f"{SMALL}.cf32")  # loads the compiled kernels
     for count in (SMALL, LARGE):
-        rate = count / seconds(lambda count=count: run(folder / f"{count}.cf32")) / 1e6
+        rate = count / seconds(lambda count=count: run(folder / f"{count}.cf32"), 3) / 1e6
         results += [
             rate,
             max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 1024,
@@ -141,6 +135,7 @@ def make_inputs(folder: Path) -> None:
         for _ in range(LARGE // SMALL):
             with small.open("rb") as part:
                 shutil.copyfileobj(part, large)
+        os.fsync(large.fileno())  # or the first rows would share the machine with the write
 
 
 def main(words: list[str]) -> None:
@@ -156,6 +151,7 @@ def main(words: list[str]) -> None:
         )
         baselines: dict[str, float] = {}
         for work, interface, options, baseline in (row for row in ROWS if wanted(f"{row[0]} {row[1]}")):
+            subprocess.run([sys.executable, __file__, "--compile", interface, json.dumps(options), folder], check=True)
             small, small_mb, large, large_mb = measure(interface, options, folder)
             if baseline and baseline not in baselines:
                 baselines[baseline] = measure(baseline, {}, folder)[2]
@@ -175,5 +171,7 @@ def main(words: list[str]) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         measure_here(sys.argv[2], json.loads(sys.argv[3]), Path(sys.argv[4]))
+    elif sys.argv[1:2] == ["--compile"]:  # in a process of its own, because compiling takes memory
+        runner(sys.argv[2], json.loads(sys.argv[3]), Path(sys.argv[4]))(Path(sys.argv[4]) / f"{SMALL}.cf32")
     else:
         main(sys.argv[1:])

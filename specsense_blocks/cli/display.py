@@ -20,7 +20,7 @@ def console(stderr: bool = False) -> Console:
 
 def announce_compiling(console: Console) -> None:
     if console.is_terminal:
-        on_first_compile(lambda: console.print("Compiling for this processor, once: up to half a minute", style="dim"))
+        on_first_compile(lambda: console.print("Compiling for this processor, once: up to a minute", style="dim"))
 
 
 def printable(text: str) -> str:

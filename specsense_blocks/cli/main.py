@@ -299,7 +299,7 @@ def schema() -> None:
 
 
 def main() -> None:
-    # The sensor brings its own threads. A BLAS pool beside them would only spin.
+    # The sensor brings its own threads, so a BLAS pool need not even start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and little garbage. Looking through them would take a third of a short run.
     gc.set_threshold(20_000)

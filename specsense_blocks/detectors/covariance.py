@@ -12,7 +12,7 @@ from scipy import special
 
 from specsense_blocks.arrays import Array, Floats, Samples
 from specsense_blocks.detectors.base import Verdict, WindowDetector
-from specsense_blocks.dsp import fft
+from specsense_blocks.dsp import blas, fft
 from specsense_blocks.dsp.framing import Framing, Spans
 from specsense_blocks.dsp.kernel import kernel
 from specsense_blocks.dsp.ofdm import Numerology
@@ -37,9 +37,10 @@ class CovarianceDetector(WindowDetector):
         # On interleaved I and Q the product is real and symmetric, which halves the work.
         grouped = carriers[:, : 2 * self._groups * self._size].reshape(len(starts), self._groups, -1)
         products = np.empty((len(spans.size), self._groups, 2 * self._size, 2 * self._size), np.float32)
-        for product, offset, size in zip(products, spans.offsets(), spans.size, strict=True):
-            part = grouped[offset : offset + size].transpose(1, 0, 2)
-            np.matmul(part.transpose(0, 2, 1), part, out=product)
+        with blas.single_threaded():
+            for product, offset, size in zip(products, spans.offsets(), spans.size, strict=True):
+                part = grouped[offset : offset + size].transpose(1, 0, 2)
+                np.matmul(part.transpose(0, 2, 1), part, out=product)
         return products
 
     def judge(self, summaries: Sequence[Array]) -> Verdict:

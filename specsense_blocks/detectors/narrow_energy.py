@@ -6,6 +6,7 @@ import numpy as np
 
 from specsense_blocks.arrays import Array, Floats, Samples
 from specsense_blocks.detectors.base import Verdict, WindowDetector
+from specsense_blocks.dsp import blas
 from specsense_blocks.dsp.framing import Framing, Spans, cut
 from specsense_blocks.dsp.tails import three_moment_log_sf
 
@@ -32,7 +33,8 @@ class NarrowEnergyDetector(WindowDetector):
         self.level_dof = self._cumulants[0] ** 2 / self._cumulants[1]
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
-        filtered = cut(samples, spans.starts(WINDOW) - TAPS // 2, len(self._filter)) @ self._filter
+        with blas.single_threaded():
+            filtered = cut(samples, spans.starts(WINDOW) - TAPS // 2, len(self._filter)) @ self._filter
         return spans.total(np.sum(np.abs(filtered) ** 2, axis=1))
 
     def judge(self, summaries: Sequence[Array]) -> Verdict:

@@ -25,17 +25,15 @@ class Flowgraph:
         self._radio = Radio(self._stream, self._stream.stream.tune) if self._stream else open_radio(about, options)
         if not self._stream and self._radio.tune:
             self.tune(about.freq_hz or 0)
-        # A replay comes in whole blocks, which the sensor reads where they lie, through a buffer that fits the cache.
-        self._chunk = BUFFER_SAMPLES // 2 if about.live else MAX_BLOCK
         self._radio.block.set_min_output_buffer(BUFFER_SAMPLES if about.live else 3 * MAX_BLOCK)
-        if self._stream and not about.live:
+        if self._stream and not about.live:  # whole blocks, which the sensor reads where they lie
             self._stream.set_output_multiple(MAX_BLOCK)
         self._graph = gr.top_block("specsense")
         self._graph.connect(self._radio.block, self._sink)
         self._waiter = threading.Thread(target=self._graph.wait, name="specsense-flowgraph", daemon=True)
 
     def start(self) -> None:
-        self._graph.start(self._chunk)
+        self._graph.start(MAX_BLOCK)
         self._waiter.start()
 
     def tune(self, freq_hz: float) -> None:

@@ -25,7 +25,7 @@ from specsense_blocks.sensing.whitening import Whitener
 
 _PLAINLY_BUSY = 4.0  # times the noise power; such an interval says nothing about noise
 _LIVE_EVENT_LAG = 1 << 23  # samples, which bounds the memory of a trailing event search
-_EVENT_STEPS = 12  # by which the event search may trail a replay; its work comes in lumps
+_EVENT_STEPS = 8  # by which the event search may trail a replay; its work comes in lumps
 _BATCH = 256  # decisions that are worth judging at once
 
 

@@ -6,13 +6,14 @@ import sys
 
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, stats
 from support import ROOT, noise
 
-from specsense_blocks.dsp import fft
+from specsense_blocks.dsp import blas, fft
 from specsense_blocks.dsp.conditioning import CONTEXT, GROUP, Conditioner, Flag
 from specsense_blocks.dsp.shape import boxcar
 from specsense_blocks.dsp.tails import gamma_log_sf, table_log_sf
@@ -82,3 +83,13 @@ def test_an_upgrade_renews_the_cached_kernels_that_call_a_changed_one(tmp_path):
     callee = tmp_path / "specsense_blocks" / "dsp" / "kernel.py"
     callee.write_text(callee.read_text().replace("target[n] = source[n]", "target[n] = 2 * source[n]"))
     assert output() == 2
+
+
+def test_the_callers_blas_threads_come_back_after_a_product():
+    def threads():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        with blas.single_threaded():
+            assert 1 in threads()
+        assert threads() == {2}
