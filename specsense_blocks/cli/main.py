@@ -298,12 +298,19 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=2))
 
 
+def _collect_once() -> None:
+    """Python would look through every module's objects several times on its way out."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 def main() -> None:
     # The sensor brings its own threads, so a BLAS pool need not even start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and little garbage. Looking through them would take a third of a short run.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_collect_once)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

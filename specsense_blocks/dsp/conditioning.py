@@ -11,7 +11,6 @@ from specsense_blocks.dsp.kernel import inner, kernel
 
 GROUP = 64  # samples that share one set of statistics and flags
 CONTEXT = 8 * GROUP  # samples needed on each side of a block
-HEADROOM = 1 << 15  # unset samples in front of a block, so that it need not be copied to put others there
 DC_MEMORY = 8192  # samples
 IMBALANCE_MEMORY = 1 << 20
 MAX_IMAGE = 0.1  # -20 dB; a stronger "image" is a real-valued signal at the centre, not the receiver
@@ -48,7 +47,7 @@ UNUSABLE = _NOT_FINITE | _DEAD
 class Clean(NamedTuple):
     samples: Samples
     flags: Array  # uint8, one for each GROUP of samples
-    whole: Samples = _NOTHING  # `samples` after their HEADROOM, if they have any
+    whole: Samples = _NOTHING  # `samples` after their headroom
 
     def head(self, count: int) -> "Clean":
         groups = -(-count // GROUP)
@@ -61,7 +60,9 @@ class Clean(NamedTuple):
 
 
 class Conditioner:
-    def __init__(self, full_scale: float | None, blank_impulses: bool) -> None:
+    def __init__(self, full_scale: float | None, blank_impulses: bool, headroom: int = 0) -> None:
+        """`headroom` samples are left unset in front of each block."""
+        self._headroom = headroom
         self._clip_level = 0.99 * full_scale if full_scale else np.inf
         self._impulse_power = IMPULSE_POWER if blank_impulses else np.inf
         self._dc = np.zeros(5)
@@ -76,8 +77,8 @@ class Conditioner:
         parts = tuple(part.view(np.float32).reshape(-1, 2 * GROUP) for part in (head, rest))
         for part in parts:
             part.flags.writeable = False  # or the kernel would be compiled for each kind of array
-        whole = np.empty(HEADROOM + len(head) + len(rest) - 2 * CONTEXT, np.complex64)
-        cleaned = whole[HEADROOM:]
+        whole = np.empty(self._headroom + len(head) + len(rest) - 2 * CONTEXT, np.complex64)
+        cleaned = whole[self._headroom :]
         flags = _clean(parts, self._dc, self._moments, self._clip_level, self._impulse_power, cleaned.view(np.float32))
         return Clean(cleaned, flags, whole)
 

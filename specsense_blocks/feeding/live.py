@@ -13,7 +13,7 @@ from specsense_blocks.stream import Break
 
 QUEUE_S = 1.0
 MAX_QUEUE_SAMPLES = 1 << 23
-_MAX_GATHER_S = 0.004
+_MAX_SPARE_S = 0.004
 _WINDOW_S = 0.5
 # Less than this share of a window, or this time, is clock error and jitter.
 _LOSS_SHARE, _LOSS_S = 0.02, 0.02
@@ -53,10 +53,7 @@ class LossWatch:
 
 
 class LiveFeed:
-    """A `Consumer` that never waits for the one it feeds, which runs on a thread of its own.
-
-    Each chunk has a fixed cost. Given the `sensor`, it leaves samples with the source until they complete a block.
-    """
+    """A `Consumer` that never blocks. It feeds another, and so perhaps `sensor`, from a thread of its own."""
 
     def __init__(self, inner: Consumer, rate_hz: float, sensor: Sensor | None = None) -> None:
         self._inner, self._watch, self._sensor = inner, LossWatch(rate_hz), sensor
@@ -95,9 +92,11 @@ class LiveFeed:
         # Once full, the queue drains by half: one long gap costs fewer intervals than many short ones.
         self._shedding = self._queued > (self._capacity / 2 if self._shedding else self._capacity)
         self._put(Break(0, lost=len(chunk)) if self._shedding else chunk.copy())
-        if self._sensor:
-            missing = (self._block_end - self._accepted - 1) % self._sensor.plan.block + 1
-            time.sleep(min(missing / self._watch.rate_hz, _MAX_GATHER_S))
+
+    def time_to_spare(self) -> float:
+        """Seconds until samples complete the sensor's next block. A source may save them up until then."""
+        missing = (self._block_end - self._accepted - 1) % self._sensor.plan.block + 1 if self._sensor else 0
+        return min(missing / self._watch.rate_hz, _MAX_SPARE_S)
 
     def interrupt(self, at: Break) -> None:
         self._watch.account(at.lost)

@@ -1,5 +1,6 @@
 """The two ends of a flowgraph: a `Stream` as a source block, and a `Consumer` as a sink."""
 
+import time
 from collections import deque
 from typing import Any
 
@@ -9,6 +10,7 @@ from gnuradio import gr
 
 from specsense_blocks.arrays import Samples
 from specsense_blocks.feeding.ends import Consumer
+from specsense_blocks.feeding.live import LiveFeed
 from specsense_blocks.gr.guarded import DONE, Guard
 from specsense_blocks.gr.tags import BREAK_KEY, TagReader, break_value
 from specsense_blocks.stream import About, Break, Stream
@@ -69,4 +71,6 @@ class ConsumerSink(gr.sync_block):  # type: ignore[misc]
         while self.pending:
             self.consumer.interrupt(self.pending.popleft())
         feed(self, chunk, self.tags, self.consumer)
+        if isinstance(self.consumer, LiveFeed):  # the flowgraph's buffer gathers a radio's small chunks meanwhile
+            time.sleep(self.consumer.time_to_spare())
         return DONE if self.consumer.satisfied else len(chunk)

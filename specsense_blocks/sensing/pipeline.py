@@ -61,7 +61,7 @@ class Pipeline:
         self._lanes: dict[TapSpec, Lane] = {}
         self._listeners, self._names = tuning.listeners, tuning.names
         self._columns = [[self._lane(tap).column(pool) for pool in d.pools] for _, tap, d in self._listeners]
-        self._raw = Lane(self._grid, 1) if plan.whole_band and plan.config.noise_db is None else None
+        self._raw = Lane(self._grid, 1) if plan.whole_band and not plan.white else None
         self._meters = {tap: self._meter(tap) for tap in plan.energy_taps()}
         self._whitener = Whitener(tuning, {spec: lane.lead for spec, lane in self._lanes.items()})
         self._whitening = Done if self._whitener.light else shared.threads.whitening
@@ -121,7 +121,7 @@ class Pipeline:
         while len(self._in_flight) > depth:
             frames, estimate, reach, parts = self._in_flight.popleft().result()
             self._floors.push(estimate, frames.first, reach)
-            self._rough = estimate.rough
+            self._tuning.shape, self._rough = estimate.floor, estimate.rough
             for future in parts:
                 for column, part in future.result():
                     column.file(part)

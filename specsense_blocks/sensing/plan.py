@@ -60,6 +60,7 @@ class Plan:
         self.profile = find_profile(config.profile, config.numerology)
         self._custom = custom
         self.whole_band = channels is None
+        self.white = self.whole_band and config.noise_db is not None  # such a band only needs scaling
         self.lower_hz = (freq_hz or 0) - self.rate_hz / 2
         self.channels = self._inside(channels)
         narrowest_hz = min(channel.width_hz for channel in self.channels)

@@ -86,7 +86,7 @@ class Sensor:
     @property
     def floor(self) -> Floor | None:
         """The noise floor's shape at this tuning; None during start-up."""
-        return self._tuning.floor.floor if self._tuning.floor else None
+        return self._tuning.shape
 
     @property
     def numerology(self) -> Numerology | None:

@@ -18,13 +18,14 @@ from specsense_blocks.sensing.plan import Listener, Plan
 from specsense_blocks.units import from_db
 
 _BLIND_SAMPLES = 1 << 18
+_HEADROOM = 1 << 15  # lets detectors hear a block of known white noise without a copy, after its predecessor's tail
 
 
 class Tuning:
     def __init__(self, plan: Plan, reference: Samples | None, full_scale: float | None) -> None:
         config = plan.config
         self.plan = plan
-        self.conditioner = Conditioner(full_scale, config.blank_impulses)
+        self.conditioner = Conditioner(full_scale, config.blank_impulses, _HEADROOM * plan.white)
         # Against an uncertain reference, only a signal above the highest possible noise is a signal.
         self.level_offset = float(np.log(from_db(config.noise_uncertainty_db)))
         self.floor: FixedFloor | FloorTracker | None = None
@@ -34,6 +35,8 @@ class Tuning:
             self.floor = self._from_reference(reference)
         elif config.noise_uncertainty_db:
             raise InputError("--noise-uncertainty-db qualifies a reference: add --noise or --noise-db")
+        # As of the last block that was filed. The tracker is ahead of that, on another thread.
+        self.shape = self.floor.floor if self.floor else None
         self.ofdm: Found | None = None
         # With a reference, ED hears OFDM that never stops, so start-up is only worth it if `cp` was asked for.
         self.ready = self.floor is not None and not (plan.blind and config.detectors)
@@ -61,6 +64,7 @@ class Tuning:
             channel_bins = float((plan.upper - plan.lower).min())
             structured = functools.partial(_ofdm_in, plan.rate_hz)
             self.floor = FloorTracker(found, plan.timing, channel_bins, self.conditioner.dc_power, structured)
+            self.shape = self.floor.floor
         self.ready = self.floor is not None
         if self.ready and plan.blind:
             self.ofdm = _ofdm_in(plan.rate_hz, held)

@@ -29,10 +29,8 @@ class Whitener:
         plan = tuning.plan
         assert tuning.floor is not None
         self._floor, self._leads, self._events = tuning.floor, leads, plan.config.events
-        # Known white noise only needs scaling, which saves both transforms.
-        white = plan.config.noise_db is not None and plan.whole_band
         self._scale = np.float32((self._floor.floor.noise[0] * np.exp(tuning.level_offset)) ** -0.5)
-        self._tapped = [spec for spec in leads if not (white and spec.bins == plan.size)]
+        self._tapped = [spec for spec in leads if not (plan.white and spec.bins == plan.size)]
         edges = np.array([plan.centres, plan.lower, plan.upper])
         taps = [Tap(plan.size, spec.bins, *edges[:, list(spec.channels)]) for spec in self._tapped]
         self._taps = Taps(taps, [leads[spec] for spec in self._tapped])

@@ -3,6 +3,7 @@ import gc
 import itertools
 import subprocess
 import sys
+import time
 import weakref
 
 import jsonschema
@@ -173,3 +174,17 @@ def test_a_sensor_that_is_dropped_frees_its_samples_without_the_collector():
         assert wait_until(lambda: floor() is None, 10)
     finally:
         gc.enable()
+
+
+def test_the_floor_that_a_caller_sees_does_not_depend_on_the_threads():
+    def floors(pause_s):
+        sensor, seen = Sensor(rate=1e6, detectors="ed", events=False), []
+        for chunk in noise(10, 1 << 18):
+            sensor.process(chunk)
+            time.sleep(pause_s)
+            seen.append(sensor.floor.noise.sum())
+        return seen
+
+    hurried = floors(0)
+    assert hurried == floors(0.05)
+    assert len(set(hurried)) > 3

@@ -21,7 +21,6 @@ class Run:
     power: float = 0.0  # summed over its busy intervals
     noise: float = 0.0
     intervals: int = 0
-    explained: int = 0  # samples of it that the spectrogram's events cover
     id: int | None = None
     reported_at: int = 0
 
