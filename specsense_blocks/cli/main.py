@@ -46,7 +46,10 @@ def demo(
     snr_db: Annotated[float, typer.Option(help="The signal's SNR.")] = -5.0,
     publish: o.Publish = None,
 ) -> None:
-    """Five detectors beside the truth on a simulated scene, live, and published on ZMQ."""
+    """Show five detectors live on a simulated scene.
+
+    They stand beside the truth, and are published on ZMQ.
+    """
     from specsense_blocks.cli.demo import run_demo
 
     run_demo(duration, snr_db, publish)
@@ -230,7 +233,10 @@ def evaluate(
     noise: o.Noise = None,
     noise_db: o.NoiseDb = None,
 ) -> None:
-    """Measure detectors: the papers' experiments, or ROC and miss rates on your own source."""
+    """Measure detectors.
+
+    Run the papers' experiments, or draw ROC and miss rates on your own source.
+    """
     from specsense_blocks.cli.research import run_evaluate
 
     sensor = {
@@ -262,19 +268,25 @@ def report(
         "report.html"
     ),
 ) -> None:
-    """Turn a history into one HTML file and a CSV of occupancy by channel and hour."""
+    """Turn a history into HTML and CSV.
+
+    They give the occupancy by channel and hour.
+    """
     from specsense_blocks.outputs.files import check_destinations
     from specsense_blocks.outputs.report import write_report
 
     paths = output, output.with_suffix(".csv")
     check_destinations(map(str, paths), [history])
     write_report(history, *paths)
-    print("wrote", *paths)
+    print("wrote", " and ".join(map(str, paths)))
 
 
 @app.command()
 def doctor() -> None:
-    """Check GNU Radio, drivers, radios, Companion, the models and CUDA."""
+    """Check the installation.
+
+    That is GNU Radio, drivers, radios, Companion, the models and CUDA.
+    """
     from specsense_blocks.cli.doctor import run_doctor
 
     raise typer.Exit(run_doctor())

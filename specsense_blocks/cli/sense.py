@@ -190,4 +190,4 @@ def _summarise(rig: Rig, tally: Tally, console: Console, tables: bool) -> None:
     console.print("\n" * tables + "; ".join(facts), soft_wrap=True)
     for flag, advice in _ADVICE.items():
         if count := tally.flags[flag]:
-            console.print(f"In {count} decisions, {advice}.")
+            console.print(f"In {count} decision{'s' * (count != 1)}, {advice}.")

@@ -62,6 +62,7 @@ class Plot(Output):
         main.set(
             xlabel=f"Time ({time_unit})", ylabel=label, ylim=(lower_hz / hertz, upper_hz / hertz), facecolor="0.35"
         )
+        main.set_xlim(rows[0].start / samples, rows[-1].stop / samples)
         main.set_title(f"{self._title}: {self._tally.event_count} signals", loc="left", parse_math=False)
         main.ticklabel_format(useOffset=False)
         self._draw_occupancy(side, hertz)

@@ -91,11 +91,13 @@ def _page(name: str, periods: list[Period], event_count: int, events: list[Event
         )
         for e in events
     )
-    span = f"{periods[0].start[:13]}h to {periods[-1].start[:13]}h UTC".replace("T", " ", 2) if periods else "empty"
+    span = "empty"
+    if periods:
+        span = f"{periods[0].start[:13]}:00 to {periods[-1].start[:13]}:59".replace("T", " ") + " UTC"
     sections = {
         "By channel": _table(["Channel", "From", "To", "Occupancy", "Observed", "Not observed"], totals),
         "By hour of the day (UTC), in percent": _table(["Channel", *map(str, range(24))], by_hour, "heat"),
-        f"The latest {len(events)} of {event_count} signals": _table(
+        f"Signals: {event_count}" + f"; the latest {len(events)}" * (len(events) < event_count): _table(
             ["Start", "Length", "Centre", "Width", "SNR"], signals
         ),
     }

@@ -41,7 +41,7 @@ class Run:
         self._consumer: Consumer = rig.connect(self.stopping, self.problems, unattended, extra)
         self._live: LiveFeed | None = None
         self._driver: Driver | None = None
-        self._next_status = 0.0
+        self._next_status, self._dropped = 0.0, 0
 
     def tune(self, freq_hz: float) -> None:
         self.rig.about.freq_hz = freq_hz
@@ -117,6 +117,9 @@ class Run:
             self._status(state)
 
     def _status(self, state: Literal["running", "reconnecting", "finished"]) -> None:
+        if self._unattended and self._live and self.rig.feed.dropped > self._dropped and state == "running":
+            self.problems.report("samples are being lost: check the radio's link, or ask less of this computer")
+        self._dropped = self.rig.feed.dropped
         self.rig.outputs.write([self.rig.feed.status(state, self.problems.current())])
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from specsense_blocks.dsp.framing import cut
 from specsense_blocks.recordings.formats import sample_format
 from specsense_blocks.sensing.sensor import Sensor
 from specsense_blocks.simulation.ofdm import Ofdm
@@ -17,4 +18,10 @@ def warm_up(sensor: Sensor) -> None:
         twin.process(noise)
     twin.process(np.resize(noise, 2 * page) + 10 * Reader(Ofdm(carriers=30).chunks(rng)).take(2 * page))
     twin.flush()
-    sample_format("cu8").decode(np.zeros(2, np.uint8), noise[:1])
+    # Tracking a floor takes more kernels after some time, which comes soonest at a low rate.
+    slow = Sensor(rate=1e5, detectors="ed", events=False)
+    slow.process(np.tile(noise, 3))
+    slow.flush()
+    cut(noise, np.zeros(1, np.int64), 1)  # for waterfalls
+    for format in map(sample_format, ("cu8", "ci8", "ci16", "cf32")):
+        format.decode(np.zeros(format.sample_bytes, np.uint8), noise[:1])

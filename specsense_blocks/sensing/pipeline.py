@@ -79,7 +79,7 @@ class Pipeline:
         self._position += count
         self._flags.push(block.flags)
         self._start(block)
-        if self._plan.config.live:  # a decision never waits for the event search
+        if self._plan.config.live:  # the event search may trail far, so that decisions need not wait for it
             records = self._collect(0 if self._plan.prompt else 1, self._batch)
             return records + self._found(min(128, _LIVE_EVENT_LAG // self._plan.block), eager=True)
         return self._collect(MAX_WORKERS - 1, self._batch) + self._found(_EVENT_STEPS)

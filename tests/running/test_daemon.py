@@ -82,7 +82,7 @@ def test_history_report_and_saved_iq_match_a_known_scene(tmp_path):
     for name, duty in (("'=1+1", 0.25 * 0.95), ("<script>x');DROP TABLE events;--", 0.6 * 0.95)):
         assert sum(float(row["busy_s"]) for row in rows if row["channel"] == name) / 20 == pytest.approx(duty, abs=0.01)
     page = (tmp_path / "r.html").read_text()
-    assert "<script>" not in page and "&lt;script&gt;x" in page and "of 38 signals" in page
+    assert "<script>" not in page and "&lt;script&gt;x" in page and ">Signals: 38<" in page
 
     assert 5e6 < sum(path.stat().st_size for path in (tmp_path / "iq").iterdir()) <= 1e7
     for meta in sorted((tmp_path / "iq").glob("*.sigmf-meta")):
@@ -98,12 +98,19 @@ def test_history_report_and_saved_iq_match_a_known_scene(tmp_path):
         )
 
 
+def test_lost_samples_are_reported_and_unhealthy(tmp_path, rtl_tcp, subscriber):
+    port, rtl_tcp.drop_every = free_port(), 10
+    with background(*COMMAND, "daemon", radio_config(tmp_path, rtl_tcp, subscriber, outputs=f"web = {port}")):
+        statuses(subscriber, lambda s: any("samples are being lost" in problem for problem in s["problems"]))
+        wait_until(lambda: health(port) == 503)
+
+
 def test_it_outlives_its_radio_retunes_on_sighup_and_ends_on_sigterm(tmp_path, rtl_tcp, subscriber):
     port = free_port()
     path = radio_config(tmp_path, rtl_tcp, subscriber, outputs=f"web = {port}")
     with background(*COMMAND, "daemon", path, stderr=subprocess.PIPE, text=True) as daemon:
         statuses(subscriber, lambda s: s["observed_share"] == 1)
-        assert health(port) == 200
+        wait_until(lambda: health(port) == 200)
         for fail, mend in (
             (rtl_tcp.stop, rtl_tcp.start),
             (lambda: setattr(rtl_tcp, "silent", True), lambda: setattr(rtl_tcp, "silent", False)),

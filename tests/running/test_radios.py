@@ -1,5 +1,7 @@
 """Each kind of radio through its real client code, and what happens when samples go missing."""
 
+import subprocess
+import sys
 import threading
 import time
 
@@ -137,3 +139,23 @@ def test_a_sensor_that_falls_behind_drops_counts_and_holds_no_more():
     assert feed.received <= 1_300_000
     assert feed.received + feed.dropped == sum(d.sample_count for d in output.records) == 10_000_000
     assert feed.status("finished", []).observed_share == pytest.approx(feed.received / 1e7)
+
+
+def test_no_kernel_is_left_to_compile_once_a_radio_is_running():
+    program = """
+import gc, numba
+from specsense_blocks import Sensor
+from specsense_blocks.running.warmup import warm_up
+from specsense_blocks.simulation.catalogue import open_scene
+
+def loaded():
+    kernels = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher]
+    return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+
+warm_up(sensor := Sensor(rate="1.024M", channels="-400k:400k:100k", live=True))
+before = loaded()
+sensor.process(open_scene("ism").samples())
+sensor.flush()
+assert before and loaded() == before, loaded() - before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

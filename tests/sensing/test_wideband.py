@@ -5,6 +5,7 @@ import pytest
 from support import assert_rate, busy_share, noise, run, scene
 
 from specsense_blocks import Event, Sensor
+from specsense_blocks.simulation.catalogue import open_scene
 from specsense_blocks.simulation.random_scenes import overlaps, random_scene
 
 
@@ -124,3 +125,20 @@ def test_other_signals_and_short_bursts_get_no_numerology(signal, on):
     _, events = run(scene(duration=0.6, emitters=[{"signal": signal, "snr_db": 10, "start": 0.3, "on": on}]).samples())
     assert events
     assert {event.ofdm for event in events} == {None}
+
+
+def test_blanking_inside_a_keyed_burst_makes_no_event_at_the_band_edge():
+    samples = open_scene("ism").samples()
+    for start in (1_410_003, 1_480_004, 1_690_007):
+        decisions, events = run(samples[start:], rate="1.024M")
+        assert any("impulse" in d.flags for d in decisions)
+        assert [e for e in events if e.freq_lower_hz < -400e3] == []
+
+
+def test_a_signal_of_one_frame_after_ofdm_is_listed():
+    ofdm = {"signal": {"kind": "ofdm", "carriers": 40}, "snr_db": 10, "start": 0.2, "on": 0.05}
+    samples = scene(duration=0.6, emitters=[ofdm]).samples()
+    samples[400_360:400_410] += 0.2 * noise(50)
+    events = run(samples, blank_impulses=False)[1]
+    assert events[0].ofdm
+    assert abs(events[-1].sample_start - 400_385) < 1024

@@ -23,7 +23,7 @@ from specsense_blocks.sensing.events.limits import frame_doubt, tile_limits
 from specsense_blocks.sensing.events.track import Track, is_part
 
 MAX_TRACKS = 512  # open at once, and new on one page
-_CLIPPING = int(Flag.CLIPPING)
+_CLIPPING, _IMPULSE = int(Flag.CLIPPING), int(Flag.IMPULSE)
 _COARSE_PAGES = 8  # in one row of the coarse copy's longest tiles
 
 
@@ -62,7 +62,7 @@ class Finder:
             part = slice(done, done + len(self._rows) - self._filled)
             flags = frames.flags[part]
             rows = slice(self._filled, self._filled + len(flags))
-            _over_floor(frames.powers[part], flags, estimate.levels[part], self._gains, self._fill, self._rows[rows])
+            _over_floor(frames.powers[part], flags, estimate.levels[part], self._gains, self._fills, self._rows[rows])
             self._flags[rows] = flags
             done, self._filled = done + len(flags), rows.stop
             if self._filled == len(self._rows):
@@ -80,7 +80,12 @@ class Finder:
         self._floor, self._shape_doubt = floor, 1 / quantile(floor.frames, 0.5)
         # Limits allow for the typical bin's error. Bins that were seldom quiet get a margin of their own.
         margin = 1 + 4 * np.sqrt(np.maximum(1 / floor.frames - 1.5 * self._shape_doubt, 0))
-        self._gains, self._fill = (1 / floor.divisor / margin).astype(np.float32), floor.fill.astype(np.float32)
+        # Blanking an impulse splashes evenly over the band, which would show where the receiver's filter rolls off.
+        divisors = np.array([floor.divisor, np.maximum(floor.divisor, floor.passband / 2)])
+        self._gains, self._fills = (
+            (1 / divisors / margin).astype(np.float32),
+            (1 - floor.density / divisors).astype(np.float32),
+        )
 
     def _search_page(self) -> None:
         for track in sorted(self.open, key=lambda track: -track.level):
@@ -171,14 +176,16 @@ def _new_tiles(levels: int, rows: int, new: int) -> Mask:
 
 
 @inner
-def _over_floor(powers: Floats, flags: Array, levels: Floats, gains: Floats, fill: Floats, rows: Floats) -> None:
+def _over_floor(powers: Floats, flags: Array, levels: Floats, gains: Floats, fills: Floats, rows: Floats) -> None:
     for frame in range(len(rows)):
         cells, row, scale = powers[frame], rows[frame], np.float32(np.exp(-levels[frame]))
         if flags[frame] & UNUSABLE:
             row[:] = WIPED
             continue
+        blanked = int(flags[frame] & _IMPULSE != 0)
+        gain, fill = gains[blanked], fills[blanked]
         for n in range(len(row)):
-            row[n] = cells[n] * gains[n] * scale + fill[n]
+            row[n] = cells[n] * gain[n] * scale + fill[n]
 
 
 @inner

@@ -55,7 +55,7 @@ class Identifier:
         ]
         track.sampled_to = end
         wanted = min(MAX_SAMPLES * self._size // track.bins, _MAX_HELD)
-        if not track.samples or not (ended or sum(map(len, track.samples)) >= wanted):
+        if not (held := sum(map(len, track.samples))) or not (ended or held >= wanted):
             return
         samples, track.samples, track.searched = np.concatenate(track.samples)[:wanted], [], True
         band = track.lower / self._size - 0.5, track.upper / self._size - 0.5

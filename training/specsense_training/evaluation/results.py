@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 
 from specsense_training.evaluation.experiment import Experiment
 from specsense_training.evaluation.rates import Row
@@ -84,7 +84,7 @@ def _draw(axes: Axes, experiment: Experiment, panel: dict[str, list[Row]], label
             axes.set_xscale("log")
             axes.xaxis.set(
                 major_locator=LogLocator(subs=(1, 2, 5) if most < 300 * least else (1,)),
-                major_formatter=EngFormatter(sep=""),
+                major_formatter=EngFormatter(sep="") if most > 1 else StrMethodFormatter("{x:g}"),
                 minor_formatter=NullFormatter(),
             )
         axes.grid(alpha=0.3)
