@@ -12,7 +12,8 @@ from specsense_blocks.sensing.sensor import Sensor
 from specsense_blocks.stream import Break
 
 QUEUE_S = 1.0
-MAX_QUEUE_SAMPLES = 1 << 23
+MAX_QUEUE_SAMPLES = 3 << 22
+_MAX_BACKLOG = 1 << 21  # samples passed on at once
 _MAX_SPARE_S = 0.004
 _WINDOW_S = 0.5
 # Less than this share of a window, or this time, is clock error and jitter.
@@ -124,7 +125,7 @@ class LiveFeed:
             self._changed.notify()
         self._thread.join(patience_s)
         with self._changed:
-            if self._queued:
+            if not all(isinstance(item, Break) for item in self._queue):
                 lost = sum(item.lost if isinstance(item, Break) else len(item) for item in self._queue)
                 self._queue = deque([Break(0, lost=lost)])
         self._thread.join()
@@ -147,6 +148,17 @@ class LiveFeed:
                 self._accepted += 0 if isinstance(item, Break) else len(item)
             self._changed.notify()
 
+    def _take(self) -> Break | list[Samples]:
+        """The next break, or the chunks before it. A sensor that is given its backlog at once uses more threads."""
+        if isinstance(first := self._queue.popleft(), Break):
+            return first
+        chunks, count = [first], len(first)
+        while self._queue and count < _MAX_BACKLOG and not isinstance(chunk := self._queue[0], Break):
+            chunks.append(chunk)
+            count += len(chunk)
+            self._queue.popleft()
+        return chunks
+
     def _run(self) -> None:
         try:
             while True:
@@ -154,9 +166,12 @@ class LiveFeed:
                     self._changed.wait_for(lambda: self._queue or self._closing)
                     if not self._queue:
                         return
-                    item = self._queue.popleft()
-                    self._passed += 0 if isinstance(item, Break) else len(item)
-                self._inner.interrupt(item) if isinstance(item, Break) else self._inner.samples(item)
+                    items = self._take()
+                if isinstance(items, Break):
+                    self._inner.interrupt(items)
+                else:
+                    self._inner.samples(chunk := np.concatenate(items) if len(items) > 1 else items[0])
+                    self._passed += len(chunk)
                 self._block_end = self._passed + (self._sensor.awaited if self._sensor else 0)
         except Exception as error:  # raised again by close()
             self.error = error

@@ -25,7 +25,7 @@ from specsense_blocks.sensing.whitening import Whitener
 
 _PLAINLY_BUSY = 4.0  # times the noise power; such an interval says nothing about noise
 _LIVE_EVENT_LAG = 1 << 23  # samples, which bounds the memory of a trailing event search
-_EVENT_STEPS = 8  # by which the event search may trail a replay; its work comes in lumps
+_EVENT_STEPS = 6  # by which the event search may trail a replay; its work comes in lumps
 _BATCH = 256  # decisions that are worth judging at once
 
 
@@ -41,6 +41,8 @@ class Shared:
 class Started(NamedTuple):
     """A block that has been whitened, and is being summarised."""
 
+    block: Clean
+    position: int
     frames: Frames
     estimate: Estimate
     reach: int
@@ -64,8 +66,7 @@ class Pipeline:
         self._raw = Lane(self._grid, 1) if plan.whole_band and not plan.white else None
         self._meters = {tap: self._meter(tap) for tap in plan.energy_taps()}
         self._whitener = Whitener(tuning, {spec: lane.lead for spec, lane in self._lanes.items()})
-        self._whitening = Done if self._whitener.light else shared.threads.whitening
-        self._pools = {lane: Done if lane.light else shared.threads.pools for lane in self._lanes.values()}
+        self._light = {lane for lane in self._lanes.values() if lane.light}
         self._flags, self._floors = FlagColumn(self._grid), FloorColumn(plan, self._grid, tuning.level_offset)
         listening = [*self._meters.values(), *(column for columns in self._columns for column in columns)]
         self._backlogs: set[Backlog] = {self._flags, self._floors, *listening}
@@ -74,21 +75,25 @@ class Pipeline:
         # Judging has a fixed cost, so a replay lets a few intervals gather.
         self._batch = 1 if plan.config.live else min(_BATCH / len(plan.channels), plan.patience / plan.interval)
 
-    def push(self, block: Clean, count: int) -> list[Decision | Event]:
-        """Sense a block, of which `count` samples are the source's and the rest padding."""
+    def push(self, block: Clean, count: int, more: bool) -> list[Decision | Event]:
+        """Sense a block, of which `count` samples are the source's and the rest padding.
+
+        A live block is decided at once, on this thread, unless `more` are waiting: then the threads help to catch up.
+        """
         self._position += count
         self._flags.push(block.flags)
-        self._start(block)
-        if self._plan.config.live:  # the event search may trail far, so that decisions need not wait for it
-            records = self._collect(0 if self._plan.prompt else 1, self._batch)
+        live = self._plan.config.live
+        self._start(block, here=live and not more and not self._in_flight)
+        records = self._collect(MAX_WORKERS - 1 if more or not live else 0)
+        if live:  # the event search may trail far, so that decisions need not wait for it
             return records + self._found(min(128, _LIVE_EVENT_LAG // self._plan.block), eager=True)
-        return self._collect(MAX_WORKERS - 1, self._batch) + self._found(_EVENT_STEPS)
+        return records + self._found(_EVENT_STEPS)
 
     def finish(self) -> list[Decision | Event]:
         # Silence pushes the last frames through.
         size = self._plan.size
         self._start(Clean(np.zeros(size, np.complex64), np.full(size // GROUP, Flag.DEAD, np.uint8)), last=True)
-        records = self._collect(0, 1) + self._found(0)
+        records = self._collect(0) + self._decide(1) + self._found(0)
         return records + (self._reporter.finish(self._position) if self._reporter else [])
 
     def _lane(self, tap: TapSpec) -> Lane:
@@ -101,40 +106,47 @@ class Pipeline:
         meter = EnergyDetector(self._plan.interval * tap.bins // self._plan.size)
         return (self._raw or self._lane(tap)).column(meter)
 
-    def _start(self, block: Clean, last: bool = False) -> None:
-        position, dc_power = self._position, self._tuning.conditioner.dc_power
+    def _start(self, block: Clean, here: bool = False, last: bool = False) -> None:
+        threads, position, dc_power = self._shared.threads, self._position, self._tuning.conditioner.dc_power
 
         def whiten() -> Started:
             frames, estimate, reach, streams = self._whitener.push(block, dc_power, position)
             parts: list[Pending[Parts]] = [Done(self._raw.push(block.samples[None]))] if self._raw else []
             for lane, stream in zip(self._lanes.values(), streams, strict=True):
-                parts.append(self._pools[lane](lane.push(stream)))
+                job = lane.push(stream)
+                parts.append(Done(job) if here or lane in self._light else threads.pools.submit(job))
                 parts += [Done(lane.finish())] if last else []
-            return Started(frames, estimate, reach, parts)
+            return Started(block, position, frames, estimate, reach, parts)
 
-        self._in_flight.append(started := self._whitening(whiten))
-        if reporter := self._reporter:
-            self._search(lambda: reporter.push(block, started.result().frames, started.result().estimate, position))
+        self._in_flight.append(Done(whiten) if here or self._whitener.light else threads.whitening.submit(whiten))
 
-    def _collect(self, depth: int, batch: float) -> list[Decision | Event]:
-        """File all but the last `depth` blocks, and judge the whole intervals if there are at least `batch`."""
+    def _collect(self, depth: int) -> list[Decision | Event]:
+        """File all but the last `depth` blocks. Each is judged in turn, so records do not depend on `depth`."""
+        records: list[Decision | Event] = []
         while len(self._in_flight) > depth:
-            frames, estimate, reach, parts = self._in_flight.popleft().result()
+            block, position, frames, estimate, reach, parts = self._in_flight.popleft().result()
+            if self._reporter:
+                self._search(self._reporter.push, block, frames, estimate, position)
             self._floors.push(estimate, frames.first, reach)
             self._tuning.shape, self._rough = estimate.floor, estimate.rough
             for future in parts:
                 for column, part in future.result():
                     column.file(part)
+            records += self._decide(self._batch)
+        return records
+
+    def _decide(self, batch: float) -> list[Decision | Event]:
+        """Judge the whole intervals, if there are at least `batch`."""
         count = min([self._grid.finished(self._position) - self._decided] + [b.count for b in self._backlogs])
-        if count < batch:
+        if count < max(batch, 1):
             return []
         table, pfa = self._judge(count), self._shared.pfa
-        if reporter := self._reporter:
-            self._search(lambda: reporter.push_decisions(table, pfa))
+        if self._reporter:
+            self._search(self._reporter.push_decisions, table, pfa)
         return [*decide(table, self._plan.channels, self._clock, pfa)]
 
-    def _search(self, step: Callable[[], list[Event]]) -> None:
-        self._event_jobs.append(self._shared.threads.events.submit(step))
+    def _search(self, step: Callable[..., list[Event]], *arguments: object) -> None:
+        self._event_jobs.append(self._shared.threads.events.submit(step, *arguments))
 
     def _found(self, depth: int, eager: bool = False) -> list[Event]:
         """Wait until at most `depth` steps of the event search are left; if `eager`, also take those done."""

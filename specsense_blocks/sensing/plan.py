@@ -25,7 +25,6 @@ from specsense_blocks.units import format_hz, format_seconds
 
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
-MAX_PROMPT_RATE_HZ = 20e6  # with light detectors; half of it with others
 MAX_BLOCK = 1 << 19
 MAX_FRAME = 1 << 17
 MAX_OVERLAP = 64  # the channels' total width, in bands
@@ -69,8 +68,6 @@ class Plan:
         edges = (np.array([channel[1:] for channel in self.channels]) - self.lower_hz) * self.size / self.rate_hz
         self.lower, self.upper = np.clip(np.ceil(edges.T - 1e-6), 0, self.size).astype(np.int64)
         self.centres: Indices = np.round(edges.mean(axis=1)).astype(np.int64)
-        light = set(self._names()) <= {"ed", "tf", "cp"}
-        self.prompt = config.live and self.rate_hz <= MAX_PROMPT_RATE_HZ / (1 if light else 2)
         self.block = self._block()
         # A replay's chunks are powers of two. They then end where a block's context does, and need no copying.
         self.first_block = self.block - CONTEXT * (not config.live)
@@ -142,11 +139,11 @@ class Plan:
 
     def _block(self) -> int:
         """Each has a fixed cost. But the floor changes only between blocks, and a block's summaries wait together."""
-        if self.prompt:
-            longest = self.rate_hz * 0.008
-        else:
-            fast_replay = self.rate_hz > 16 * MAX_BLOCK and not self.config.live
-            longest = min(self.rate_hz / 3, MAX_BLOCK // (1 if fast_replay else 2), max(1024 * self.interval, 1 << 16))
+        longest = min(self.rate_hz / 3, MAX_BLOCK // 2, max(1024 * self.interval, 1 << 16))
+        if self.config.live:
+            longest = min(longest, self.rate_hz * 0.008)
+        elif self.rate_hz > 16 * MAX_BLOCK and 1024 * self.interval >= MAX_BLOCK:
+            longest = MAX_BLOCK
         return max(self.size, 1024, 1 << int(math.log2(max(longest, 1))))
 
     def _frame_size(self, narrowest_hz: float) -> int:

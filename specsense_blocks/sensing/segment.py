@@ -44,8 +44,9 @@ class Segment:
             copied = len(samples) if len(samples) < missing else max(2 * CONTEXT - filled, -filled % GROUP)
             self._buffer[filled : filled + copied], self._filled = samples[:copied], filled + copied
             if len(samples) >= missing:
+                more = len(samples) >= missing + self._plan.block
                 head, rest = self._buffer[: self._filled], samples[copied:missing]
-                records += self._take(head, rest, filled + missing - 2 * CONTEXT)
+                records += self._take(head, rest, filled + missing - 2 * CONTEXT, more)
                 kept = np.concatenate([head[-2 * CONTEXT :], rest[-2 * CONTEXT :]])[-2 * CONTEXT :]
                 self._buffer[: len(kept)], self._filled = kept, len(kept)
             samples = samples[missing:]
@@ -63,7 +64,7 @@ class Segment:
         records += self._release(keep=0)
         return records + (self._pipeline.finish() if self._pipeline else [])
 
-    def _take(self, head: Samples, rest: Samples, count: int) -> list[Decision | Event]:
+    def _take(self, head: Samples, rest: Samples, count: int, more: bool = False) -> list[Decision | Event]:
         if self._fresh:
             head[:CONTEXT], self._fresh = head[2 * CONTEXT - 1 : CONTEXT - 1 : -1], False
         block = self._tuning.conditioner.clean(head, rest)
@@ -72,9 +73,9 @@ class Segment:
             self._tuning.learn(block)
             if self._plan.config.live:
                 return self._pass_over()
-        return self._release(keep=2 + 2 * self._plan.timing.startup // self._plan.block)
+        return self._release(keep=2 + 2 * self._plan.timing.startup // self._plan.block, more=more)
 
-    def _release(self, keep: int) -> list[Decision | Event]:
+    def _release(self, keep: int, more: bool = False) -> list[Decision | Event]:
         """Sense the waiting blocks if the floor is known; otherwise give up on all but the last `keep`."""
         records: list[Decision | Event] = []
         while self._waiting and self._tuning.ready:
@@ -83,7 +84,7 @@ class Segment:
                 records += self._say_unknown(self._passed_over + skip)
                 clock = self._clock.at(self._clock.sample + self._passed_over)
                 self._pipeline = Pipeline(self._tuning, clock, skip, self._shared)
-            records += self._pipeline.push(*self._waiting.popleft())
+            records += self._pipeline.push(*self._waiting.popleft(), more)
         while len(self._waiting) > keep:
             records += self._pass_over()
         return records

@@ -65,7 +65,7 @@ class Sensor:
         self._tunings: OrderedDict[float | None, Tuning] = OrderedDict()
         self._tuning = self._tuning_at(config.freq_hz)
         self._clock = Clock(self.plan.rate_hz, 0, time_ns)
-        self._shared = Shared(Threads.start(self.plan.prompt), itertools.count(1), config.pfa)
+        self._shared = Shared(Threads.start(), itertools.count(1), config.pfa)
         self._segment: Segment | None = None
         self.position = 0  # samples so far, lost ones included
 

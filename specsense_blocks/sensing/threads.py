@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 MAX_WORKERS = 4  # as many as there are blocks in flight
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
@@ -17,9 +17,6 @@ T = TypeVar("T")
 
 class Pending(Protocol[T_co]):
     def result(self) -> T_co: ...
-
-
-Start = Callable[[Callable[[], Any]], Pending[Any]]
 
 
 class Done(Generic[T]):
@@ -35,19 +32,15 @@ class Done(Generic[T]):
 class Threads(NamedTuple):
     """Whitening and the event search keep state, so each has one thread. Pools have none."""
 
-    whitening: Start
-    pools: Start
+    whitening: Executor
+    pools: Executor
     events: Executor
 
     @classmethod
-    def start(cls, prompt: bool) -> "Threads":
-        """A `prompt` sensor waits for each block's decisions, so handing the block on would only delay them."""
+    def start(cls) -> "Threads":
         _share_memory()
-        events = ThreadPoolExecutor(1, "specsense-events")
-        if prompt:
-            return cls(Done, Done, events)
-        pools = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS), "specsense-pools")
-        return cls(ThreadPoolExecutor(1, "specsense-whitening").submit, pools.submit, events)
+        counts = 1, min(os.cpu_count() or 1, MAX_WORKERS), 1
+        return cls(*(ThreadPoolExecutor(n, f"specsense-{name}") for n, name in zip(counts, cls._fields, strict=True)))
 
 
 def _share_memory() -> None:

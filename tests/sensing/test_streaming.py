@@ -188,3 +188,14 @@ def test_the_floor_that_a_caller_sees_does_not_depend_on_the_threads():
     hurried = floors(0)
     assert hurried == floors(0.05)
     assert len(set(hurried)) > 3
+
+
+def test_a_live_backlog_gives_the_records_of_prompt_blocks():
+    def records(chunks):
+        sensor = Sensor(rate="1.024M", live=True, detectors="ed,tf,cp", ofdm="64,16")
+        made = [r for chunk in np.array_split(samples(), chunks) for r in sensor.process(chunk)] + sensor.flush()
+        return sorted(made, key=lambda record: record.topic)
+
+    prompt = records(700)
+    assert prompt == records(1)
+    assert {record.topic for record in prompt} == {"decision", "event"}
