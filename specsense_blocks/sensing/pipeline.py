@@ -41,7 +41,7 @@ class Shared:
 class Started(NamedTuple):
     """A block that has been whitened, and is being summarised."""
 
-    block: Clean
+    block: Clean | None  # kept only for the event search, so that its memory is otherwise reused while in the cache
     position: int
     frames: Frames
     estimate: Estimate
@@ -116,7 +116,7 @@ class Pipeline:
                 job = lane.push(stream)
                 parts.append(Done(job) if here or lane in self._light else threads.pools.submit(job))
                 parts += [Done(lane.finish())] if last else []
-            return Started(block, position, frames, estimate, reach, parts)
+            return Started(block if self._reporter else None, position, frames, estimate, reach, parts)
 
         self._in_flight.append(Done(whiten) if here or self._whitener.light else threads.whitening.submit(whiten))
 
