@@ -105,9 +105,8 @@ def _candidate_lags(
     lags = [base * 2.0**exponent for base in (8, 12) for exponent in range(13)]
     lags += [round(rate_hz / spacing, 2) for spacing in _SPACINGS_HZ]
     stride = max(1, step // 16)  # a narrow signal's peaks are broad
-    correlation = power(_transform(power(flat), size // stride, inverse=True)[: int(longest / stride) + 2]).astype(
-        float
-    )
+    lagged = _transform(power(flat), size // stride, inverse=True)
+    correlation = power(lagged[: int(longest / stride) + 2]).astype(float)
     correlation[: int(shortest / stride)] = 0
     guard = int(shortest / MIN_CARRIERS / stride) + 1
     for _ in range(4):
@@ -123,9 +122,8 @@ def _try_lag(signal: Samples, spectrum: Samples, lag: float, like: Found | None 
     whole = int(lag)
     later = signal[whole:]
     if lag - whole > 0.01:
-        later = _transform(spectrum * _ramp(len(spectrum), lag - whole), len(spectrum), inverse=True)[
-            whole : len(signal)
-        ]
+        advanced = _transform(spectrum * _ramp(len(spectrum), lag - whole), len(spectrum), inverse=True)
+        later = advanced[whole : len(signal)]
     cell = max(1, whole // _CELLS)
     products = _products(signal.view(np.float32), later.view(np.float32), cell)
     mean = products.mean()

@@ -109,14 +109,9 @@ class FloorTracker:
             bins = self.floor.fill < 0.5
         spread = float(np.sqrt(noise_variance(bins.sum(), self._timing.cell_frames)))
         swing = min(self._wander.variance, self._wander.ceiling**2) * self._wander.rough
-        self._trusted, self.follower = (
-            bins,
-            self.follower._replace(
-                weights=(bins / self.floor.density / bins.sum()).astype(np.float32),
-                spread=spread,
-                allowed=float(np.sqrt(spread**2 + swing + LEAST_VARIANCE)),
-            ),
-        )
+        allowed = float(np.sqrt(spread**2 + swing + LEAST_VARIANCE))
+        weights = (bins / self.floor.density / bins.sum()).astype(np.float32)
+        self._trusted, self.follower = bins, self.follower._replace(weights=weights, spread=spread, allowed=allowed)
 
     def _refresh(self) -> None:
         quiet_count, any_count = int(self._state["quiet_count"]), int(self._state["any_count"])

@@ -66,7 +66,6 @@ class Pipeline:
         self._raw = Lane(self._grid, 1) if plan.whole_band and not plan.white else None
         self._meters = {tap: self._meter(tap) for tap in plan.energy_taps()}
         self._whitener = Whitener(tuning, {spec: lane.lead for spec, lane in self._lanes.items()})
-        self._light = {lane for lane in self._lanes.values() if lane.light}
         self._flags, self._floors = FlagColumn(self._grid), FloorColumn(plan, self._grid, tuning.level_offset)
         listening = [*self._meters.values(), *(column for columns in self._columns for column in columns)]
         self._backlogs: set[Backlog] = {self._flags, self._floors, *listening}
@@ -114,7 +113,7 @@ class Pipeline:
             parts: list[Pending[Parts]] = [Done(self._raw.push(block.samples[None]))] if self._raw else []
             for lane, stream in zip(self._lanes.values(), streams, strict=True):
                 job = lane.push(stream)
-                parts.append(Done(job) if here or lane in self._light else threads.pools.submit(job))
+                parts.append(Done(job) if here or lane.light else threads.pools.submit(job))
                 parts += [Done(lane.finish())] if last else []
             return Started(block if self._reporter else None, position, frames, estimate, reach, parts)
 
@@ -138,7 +137,7 @@ class Pipeline:
     def _decide(self, batch: float) -> list[Decision | Event]:
         """Judge the whole intervals, if there are at least `batch`."""
         count = min([self._grid.finished(self._position) - self._decided] + [b.count for b in self._backlogs])
-        if count < max(batch, 1):
+        if not count or count < batch:
             return []
         table, pfa = self._judge(count), self._shared.pfa
         if self._reporter:

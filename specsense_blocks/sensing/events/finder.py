@@ -82,10 +82,8 @@ class Finder:
         margin = 1 + 4 * np.sqrt(np.maximum(1 / floor.frames - 1.5 * self._shape_doubt, 0))
         # Blanking an impulse splashes evenly over the band, which would show where the receiver's filter rolls off.
         divisors = np.array([floor.divisor, np.maximum(floor.divisor, floor.passband / 2)])
-        self._gains, self._fills = (
-            (1 / divisors / margin).astype(np.float32),
-            (1 - floor.density / divisors).astype(np.float32),
-        )
+        self._gains = (1 / divisors / margin).astype(np.float32)
+        self._fills = (1 - floor.density / divisors).astype(np.float32)
 
     def _search_page(self) -> None:
         for track in sorted(self.open, key=lambda track: -track.level):
