@@ -28,7 +28,7 @@ class FakeRtlTcp:
     def __init__(self):
         self.commands, self.port = [], 0
         self.drop_every = 0  # blocks
-        self.silent = self.zeros = self.lose_a_byte = False
+        self.silent = self.zeros = self.lose_a_byte = self.split = False
         self.connections = 0
         self.start()
         self.url = f"rtl_tcp://127.0.0.1:{self.port}"
@@ -71,7 +71,12 @@ class FakeRtlTcp:
                 return
             if not self.silent and not (self.drop_every and number % self.drop_every == 0):
                 lost, self.lose_a_byte = self.lose_a_byte, False
-                client.sendall(sample_format("cu8").encode(block * (not self.zeros))[lost:])
+                data = sample_format("cu8").encode(block * (not self.zeros))[lost:]
+                if self.split and number % 3 == 0:  # the link stalls in the middle of a sample
+                    client.sendall(data[:1001])
+                    time.sleep(0.006)
+                    data = data[1001:]
+                client.sendall(data)
 
 
 def build_soapy_driver(folder):

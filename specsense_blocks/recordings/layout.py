@@ -109,7 +109,7 @@ class PipeStream(Stream):
 
     def __init__(self, about: SourceInfo, pipe: io.RawIOBase, format: SampleFormat, first: bytes = b"") -> None:
         super().__init__(about)
-        self._pipe, self._format, self._held = pipe, format, first
+        self._pipe, self._format, self._held = pipe, format, memoryview(first)
 
     def _fill(self, out: Samples) -> int | None:
         width = self._format.sample_bytes
@@ -119,7 +119,11 @@ class PipeStream(Stream):
                 return 0
             if not (data := self._pipe.read(min(width * len(out), 1 << 20))):
                 return None
-            self._held += data
+            self._held = memoryview(bytes(self._held) + data)
+        return self._decode(out)
+
+    def _decode(self, out: Samples) -> int:
+        width = self._format.sample_bytes
         count = min(len(out), len(self._held) // width)
         self._format.decode(np.frombuffer(self._held, np.uint8, width * count).copy(), out[:count])
         self._held = self._held[width * count :]

@@ -4,7 +4,6 @@ import io
 import select
 import socket
 import struct
-import time
 from collections import deque
 from typing import cast
 from urllib.parse import urlsplit
@@ -23,7 +22,9 @@ from specsense_blocks.stream import Break, SourceInfo
 
 _FREQUENCY, _RATE, _GAIN_MODE, _GAIN, _PPM, _AGC, _BIAS_TEE = 1, 2, 3, 4, 5, 8, 14
 _PAUSE_S = 0.004  # the server sends whole buffers, so a silence this long is most likely between two of them
-_ODD_PAUSES = 6
+_ODD_PAUSES = 6  # in a row; a link may also stall in the middle of a sample, but not time after time
+_ODD_READS = 40  # in a row, where there are no pauses; one in 10^12 by chance
+_MAX_DOUBTED = 1 << 22  # bytes
 
 
 def check_rtl_tcp(about: SourceInfo) -> tuple[str, int]:
@@ -118,7 +119,7 @@ class RtlTcp(PipeStream):
         self.radio = Radio(self._dongle, asked, options)
         self.radio.settings.insert(0, f"{tuner.name} tuner")
         self.about, self._retunes = self.radio.about, deque[float]()
-        self._paused, self._odd_pauses = False, 0
+        self._doubted, self._paused, self._odd_pauses, self._odd_reads = bytearray(), False, 0, 0
 
     def tune(self, freq_hz: float) -> None:
         self.radio.tune(freq_hz)
@@ -132,41 +133,32 @@ class RtlTcp(PipeStream):
             if retuned:
                 self.breaks.append(Break(self.position, self._retunes.popleft(), reason=Flag.SETTLING))
                 return 0
-            if len(self._held) < 2 and not self._paused and not select.select([self._socket], [], [], _PAUSE_S)[0]:
-                self._paused, self._odd_pauses = True, (self._odd_pauses + 1) * len(self._held)
-            count = super()._fill(out)
+            if not self._held:
+                self._receive()
         except OSError as error:
             raise SourceLost(f"{self.about.name} went away: {error.strerror or error}") from None
-        if count is None:
-            raise SourceLost(f"{self.about.name} closed the connection")
-        self._paused = self._paused and not count
-        # Short pulses may look out of step by chance, and a read may end within a sample, but only for a moment.
-        seen = len(self._held) % 2 and _out_of_step(out[:count]) and self._stays_odd()
-        if seen or self._odd_pauses >= _ODD_PAUSES:
-            raise OutOfStep(f"{self.about.name} lost a byte, which put I and Q out of step")
+        count = self._decode(out)
         if self.radio.correction.invert:
             np.conjugate(out[:count], out[:count])
         return count
 
-    def _stays_odd(self) -> bool:
-        """Whether the rest of a sample is still missing at the end of whatever comes next."""
-        for _ in range(3):
-            time.sleep(_PAUSE_S)
-            ready = select.select([self._socket], [], [], 0)[0]
-            if ready and len(self._socket.recv(1 << 23, socket.MSG_PEEK)) % 2:
-                return False
-        return True
+    def _receive(self) -> None:
+        """A lost byte swaps I and Q, and leaves every later buffer ending in half a sample.
+
+        So bytes are held back for as long as they end that way, and no mirrored sample reaches the sensor.
+        """
+        if select.select([self._socket], [], [], 0.1 if self._paused else _PAUSE_S)[0]:
+            if not (data := self._pipe.read(_MAX_DOUBTED)):
+                raise SourceLost(f"{self.about.name} closed the connection")
+            self._doubted += data
+            self._paused, self._odd_reads = False, (self._odd_reads + 1) * (len(self._doubted) % 2)
+        elif not self._paused:
+            self._paused, self._odd_pauses = True, (self._odd_pauses + 1) * (len(self._doubted) % 2)
+        if self._odd_pauses >= _ODD_PAUSES or self._odd_reads >= _ODD_READS:
+            raise OutOfStep(f"{self.about.name} lost a byte, which put I and Q out of step")
+        if len(self._doubted) % 2 == 0 and (not self._odd_pauses or len(self._doubted) > _MAX_DOUBTED):
+            self._held, self._doubted, self._odd_pauses = memoryview(self._doubted), bytearray(), 0
 
     def close(self) -> None:
         super().close()
         self._socket.close()
-
-
-def _out_of_step(samples: Samples) -> bool:
-    """A signal off the centre leaves I unrelated to its own Q, but not to the Q before. A lost byte swaps the two."""
-    if len(samples) < 1024:
-        return False
-    i, q = (part - part.mean() for part in (samples.real, samples.imag))
-    own, before, power = abs(i @ q), abs(i[1:] @ q[:-1]), np.sqrt((i @ i) * (q @ q))
-    # A dongle's own imbalance stays under 0.1, and chance under eight standard deviations.
-    return bool(own > power * (0.1 + 8 / len(samples) ** 0.5) and own > 4 * before)

@@ -9,14 +9,12 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-import numpy as np
 import pytest
 from fake_radios import CARRIER_HZ
-from support import COMMAND, background, free_port, noise, read_lines, specsense, wait_until
+from support import COMMAND, background, free_port, read_lines, specsense, wait_until
 
 from specsense_blocks.outputs.history import read_periods
 from specsense_blocks.records import parse_time_ns
-from specsense_blocks.sources.rtl_tcp import _out_of_step
 
 
 class Daemon:
@@ -96,10 +94,10 @@ def test_a_lost_byte_shows_in_a_quiet_band_too(rtl_tcp):
     assert rtl_tcp.connections == 2
 
 
-def test_no_signal_that_is_in_step_is_taken_for_a_lost_byte():
-    n, keyed = np.arange(4000), np.repeat(noise(500).real > 0, 8)
-    for signal_ in (0, 9j + 9, keyed * (9 + 9j), *(9 * np.exp(1j * step * n) for step in (1e-4, 0.01, 1, np.pi))):
-        assert not _out_of_step((noise(4000) + signal_).astype(np.complex64))
+def test_a_link_that_splits_samples_has_lost_no_byte(rtl_tcp):
+    rtl_tcp.split = True
+    done = specsense("sense", rtl_tcp.url, "--rate", "250k", "--freq", "100M", "--duration", 2, "-q")
+    assert not done.stderr and rtl_tcp.connections == 1
 
 
 def test_a_radio_that_is_absent_from_the_start_is_unknown_time(daemon, rtl_tcp):
