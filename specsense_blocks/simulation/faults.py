@@ -9,11 +9,10 @@ from numpy.random import Generator
 from specsense_blocks.arrays import Floats, Samples
 from specsense_blocks.settings import Settings
 from specsense_blocks.simulation.propagation import oscillator
-from specsense_blocks.simulation.waveform import white_noise
+from specsense_blocks.simulation.waveform import Positive, white_noise
 from specsense_blocks.units import from_db
 
 Decibels = Annotated[float, Meta(ge=-200, le=200)]
-Positive = Annotated[float, Meta(gt=0)]
 MAX_LINES = 200  # of a comb, around the centre
 _TAPS = 129
 _GAIN_STEP = 32  # samples between changes of automatic gain

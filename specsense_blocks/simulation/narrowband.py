@@ -1,16 +1,17 @@
-"""Single-carrier signals: QPSK, FM, FSK, on-off keying and a plain carrier."""
+"""Single-carrier digital signals: PSK, FSK and on-off keying."""
 
+import itertools
+import math
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 from numpy.random import Generator
 
 from specsense_blocks.arrays import Array, Floats, Samples
-from specsense_blocks.simulation.waveform import CHUNK, Waveform, symbols
+from specsense_blocks.simulation.waveform import CHUNK, Modulation, Positive, Waveform, frequency_modulated, symbols
 
-Positive = Annotated[float, Meta(gt=0)]
 _KEYING_OVERSAMPLING = 16
 
 
@@ -36,27 +37,28 @@ def _shaped(values: Iterator[Array], pulse: Floats, step: int) -> Iterator[Array
         yield (np.ascontiguousarray(windows) @ phases).ravel()
 
 
-def _keyed(rng: Generator) -> Iterator[Array]:
-    """Random levels of -1 and 1 with rounded edges."""
-    step = _KEYING_OVERSAMPLING
-    edge = np.hanning(step + 1)
-    bits = iter(lambda: rng.choice([-1.0, 1.0], CHUNK // step).tolist(), None)
-    return _shaped(map(np.array, bits), np.convolve(np.ones(step), edge / edge.sum()), step)
+def _levels(rng: Generator, count: int, levels: int = 2, word: int | None = None, zeros: float = 0) -> Iterator[Array]:
+    """Random levels from -1 to 1, at least `count` at a time. `word` and `zeros` are as for `Fsk`."""
+    while True:
+        drawn = rng.choice(np.linspace(-1, 1, levels), word or count)
+        if zeros:  # whole bytes, as in the unused fields of a packet
+            drawn[(rng.random(len(drawn)) < zeros).repeat(8)[: len(drawn)]] = -1 / (levels - 1)
+        yield from itertools.repeat(np.tile(drawn, 1 + count // word)) if word else [drawn]
 
 
-def _frequency_modulated(cycles_per_sample: Iterator[Array]) -> Iterator[Samples]:
-    turns = np.zeros(1)
-    for frequency in cycles_per_sample:
-        turns = turns[-1] % 1 + np.cumsum(frequency)
-        yield np.exp(2j * np.pi * turns).astype(np.complex64)
+def _rounded(step: int, edge: Floats | None = None) -> Floats:
+    """A symbol of `step` samples whose edges are smoothed by a window; by default, over a whole symbol."""
+    edge = np.hanning(step + 1) if edge is None else edge
+    return np.convolve(np.ones(step), edge / edge.sum())
 
 
 class Qpsk(Waveform, frozen=True, tag="qpsk"):
-    """The MLP paper's signal."""
+    """By default the MLP paper's signal."""
 
     samples_per_symbol: Annotated[int, Meta(ge=2, le=1000)] = 10
     roll_off: Annotated[float, Meta(gt=0, le=1)] = 0.35
     symbol_rate_hz: Positive | None = None
+    modulation: Modulation = "qpsk"
 
     @property
     def native_rate_hz(self) -> float | None:
@@ -69,52 +71,55 @@ class Qpsk(Waveform, frozen=True, tag="qpsk"):
     def chunks(self, rng: Generator) -> Iterator[Samples]:
         def payload() -> Iterator[Samples]:
             while True:
-                yield symbols(rng, "qpsk", max(32, CHUNK // self.samples_per_symbol))
+                yield symbols(rng, self.modulation, max(32, CHUNK // self.samples_per_symbol))
 
         pulse = root_raised_cosine(self.samples_per_symbol, self.roll_off)
         return _shaped(payload(), pulse, self.samples_per_symbol)
 
 
-class Fm(Waveform, frozen=True, tag="fm"):
-    """A carrier modulated by a few audio tones. The defaults fit a 12.5 kHz channel."""
-
-    deviation_hz: Positive = 2500.0
-    audio_hz: Positive = 1500.0
-
-    @property
-    def native_rate_hz(self) -> float:
-        return 8 * (self.deviation_hz + self.audio_hz)
-
-    @property
-    def occupied(self) -> float:
-        return (2 * self.deviation_hz + self.audio_hz) / self.native_rate_hz
-
-    def chunks(self, rng: Generator) -> Iterator[Samples]:
-        def audio() -> Iterator[Array]:
-            tones = rng.uniform(0.2, 1, (3, 1)) * self.audio_hz / self.native_rate_hz
-            turns = rng.random((3, 1))
-            while True:
-                wave = np.sin(2 * np.pi * (turns + tones * np.arange(CHUNK))).mean(0)
-                yield wave * self.deviation_hz / self.native_rate_hz
-                turns = (turns + tones * CHUNK) % 1
-
-        return _frequency_modulated(audio())
-
-
 class Fsk(Waveform, frozen=True, tag="fsk"):
     symbol_rate_hz: Positive = 10e3
-    index: Annotated[float, Meta(gt=0, le=8)] = 1.0  # the tones' distance, in symbol rates
+    index: Annotated[float, Meta(gt=0, le=64)] = 1.0  # the outer tones' distance, in symbol rates
+    tones: Literal[2, 4] = 2
+    bt: Annotated[float, Meta(ge=0.2, le=8)] | None = None  # of a Gaussian filter, which makes it GFSK
+    roll_off: Annotated[float, Meta(gt=0, le=1)] | None = None  # of a root-raised-cosine filter, as DMR has
+    manchester: bool = False
+    preamble: Annotated[int, Meta(ge=0, le=256)] = 0  # symbols that alternate
+    word: Annotated[int, Meta(ge=8, le=10_000)] | None = None  # symbols after which the data repeat
+    zeros: Annotated[float, Meta(ge=0, le=0.9)] = 0.0  # the share of the data that is empty
+
+    def __post_init__(self) -> None:
+        if self.bt and self.roll_off:
+            raise ValueError("bt and roll_off each choose the filter: keep one")
+
+    @property
+    def _step(self) -> int:
+        return _KEYING_OVERSAMPLING * math.ceil(self.index / 8)
 
     @property
     def native_rate_hz(self) -> float:
-        return self.symbol_rate_hz * _KEYING_OVERSAMPLING
+        return self.symbol_rate_hz * self._step
 
     @property
     def occupied(self) -> float:
-        return (self.index + 0.8) / _KEYING_OVERSAMPLING
+        return (self.index + 0.8) / self._step
 
     def chunks(self, rng: Generator) -> Iterator[Samples]:
-        return _frequency_modulated(level * self.index / 2 / _KEYING_OVERSAMPLING for level in _keyed(rng))
+        step = self._step
+        pulse = root_raised_cosine(step, self.roll_off) if self.roll_off else _rounded(step)
+        if self.bt:
+            deviation = step * np.sqrt(np.log(2)) / (2 * np.pi * self.bt)
+            pulse = _rounded(step, np.exp(-0.5 * (np.arange(-2 * step, 2 * step + 1) / deviation) ** 2))
+
+        def payload() -> Iterator[Array]:
+            levels = _levels(rng, CHUNK // step, self.tones, self.word, self.zeros)
+            if self.manchester:
+                levels = (np.stack([bits, -bits], axis=1).ravel() for bits in levels)
+            yield next(levels)  # it fills the filter
+            yield np.concatenate([(-1.0) ** np.arange(self.preamble), next(levels)])
+            yield from levels
+
+        return frequency_modulated(level * self.index / 2 / step for level in _shaped(payload(), pulse, step))
 
 
 class Ook(Waveform, frozen=True, tag="ook"):
@@ -129,15 +134,6 @@ class Ook(Waveform, frozen=True, tag="ook"):
         return 1.3 / _KEYING_OVERSAMPLING
 
     def chunks(self, rng: Generator) -> Iterator[Samples]:
-        for level in _keyed(rng):
+        step = _KEYING_OVERSAMPLING
+        for level in _shaped(_levels(rng, CHUNK // step), _rounded(step), step):
             yield ((1 + level) / np.sqrt(1 + np.mean(level**2))).astype(np.complex64)
-
-
-class Tone(Waveform, frozen=True, tag="tone"):
-    @property
-    def occupied(self) -> float:
-        return 0.0
-
-    def chunks(self, rng: Generator) -> Iterator[Samples]:
-        while True:
-            yield np.ones(CHUNK, np.complex64)

@@ -8,12 +8,14 @@ from numpy.random import Generator
 
 from specsense_blocks.arrays import Floats, Indices, Samples
 from specsense_blocks.settings import Settings
-from specsense_blocks.simulation.narrowband import Fm, Fsk, Ook, Qpsk, Tone
+from specsense_blocks.simulation.analogue import Am, Fm, Noise, Tone
+from specsense_blocks.simulation.narrowband import Fsk, Ook, Qpsk
 from specsense_blocks.simulation.ofdm import Ofdm
+from specsense_blocks.simulation.pulsed import Chirp, Pwm, Radar
 from specsense_blocks.simulation.standards import Dab, Dvbt, Lte, Wifi
 from specsense_blocks.simulation.waveform import white_noise
 
-Signal = Ofdm | Qpsk | Fm | Fsk | Ook | Tone | Wifi | Lte | Dvbt | Dab
+Signal = Ofdm | Qpsk | Am | Fm | Fsk | Ook | Pwm | Chirp | Radar | Tone | Noise | Wifi | Lte | Dvbt | Dab
 
 
 class Paths(NamedTuple):

@@ -29,6 +29,11 @@ class Emitter(Settings, frozen=True):
     on_s: Duration | None = None  # None stays on
     off_s: Duration | None = None  # None transmits once
     jitter: Annotated[float, Meta(ge=0, lt=1)] = 0.0  # on and off times vary by up to this share
+    missed: Annotated[float, Meta(ge=0, le=1)] = 0.0  # the share of its bursts that never arrive
+    stop_s: Duration | None = None  # no burst starts after this
+    drift_hz: float = 0.0  # how far its bursts move from `offset_hz` over the whole scene
+    hops: Annotated[int, Meta(ge=1, le=10_000)] = 1  # each burst takes one of so many channels, upwards
+    hop_hz: Annotated[float, Meta(ge=0)] = 0.0  # their spacing
 
 
 class Burst(NamedTuple):
@@ -56,7 +61,9 @@ class Scene(Settings, frozen=True):
 
     def __post_init__(self) -> None:
         for emitter in self.emitters:
-            if abs(emitter.offset_hz) + self._bandwidth_hz(emitter) / 2 > 0.5001 * self.rate_hz:
+            lowest, highest = sorted((emitter.offset_hz, emitter.offset_hz + emitter.drift_hz))
+            farthest = max(-lowest, highest + (emitter.hops - 1) * emitter.hop_hz)
+            if farthest + self._bandwidth_hz(emitter) / 2 > 0.5001 * self.rate_hz:
                 raise ValueError("an emitter lies outside the band: raise the rate or lower its offset")
             if min(emitter.on_s or 1e9, emitter.off_s or 1e9) * self.rate_hz < 16:
                 raise ValueError("on and off times must be at least 16 samples")
@@ -89,16 +96,20 @@ class Scene(Settings, frozen=True):
         emitter, total = self.emitters[index], self.sample_count
         rng = np.random.default_rng([self.seed, 1, index])
         half = self._bandwidth_hz(emitter) / 2
-        edges = emitter.offset_hz - half, emitter.offset_hz + half
+        luck = np.random.default_rng([self.seed, 4, index])
 
         def length(seconds: float | None) -> int:
             scale = 1 + emitter.jitter * rng.uniform(-1, 1)
             return total if seconds is None else max(1, round(seconds * scale * self.rate_hz))
 
         start = round(emitter.start_s * self.rate_hz)
-        while start < total:
+        while start < min(total, (emitter.stop_s or self.duration_s) * self.rate_hz):
             stop = min(total, start + length(emitter.on_s))
-            yield Burst(start, stop, *edges, str(emitter.signal.__struct_config__.tag), index)
+            centre = (
+                emitter.offset_hz + emitter.drift_hz * start / total + emitter.hop_hz * int(luck.integers(emitter.hops))
+            )
+            if luck.random() >= emitter.missed:
+                yield Burst(start, stop, centre - half, centre + half, str(emitter.signal.__struct_config__.tag), index)
             start = stop + length(emitter.off_s)
 
     def _air(self, rng: Generator) -> Iterator[Samples]:
@@ -138,10 +149,10 @@ class Scene(Settings, frozen=True):
             chunks = resample(chunks, native_hz, self.rate_hz)
         noise_share = (emitter.snr_bandwidth_hz or self.rate_hz) / self.rate_hz
         amplitude = np.float32(np.sqrt(from_db(emitter.snr_db) * noise_share))
-        done = 0
+        done, offset_hz = 0, (burst.lower_hz + burst.upper_hz) / 2
         for chunk in chunks:
-            if emitter.offset_hz and len(chunk):
-                chunk = chunk * oscillator(emitter.offset_hz / self.rate_hz, done, len(chunk))
+            if offset_hz and len(chunk):
+                chunk = chunk * oscillator(offset_hz / self.rate_hz, done, len(chunk))
             done += len(chunk)
             yield amplitude * chunk
 

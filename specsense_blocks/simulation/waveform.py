@@ -1,15 +1,17 @@
 """What every simulated signal has in common."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta
 from numpy.random import Generator
 
 from specsense_blocks.arrays import Array, Samples
 from specsense_blocks.settings import Settings
 
-Modulation = Literal["bpsk", "qpsk", "16qam", "64qam"]
+Modulation = Literal["bpsk", "qpsk", "8psk", "16qam", "64qam"]
+Positive = Annotated[float, Meta(gt=0)]
 CHUNK = 1 << 15
 
 
@@ -57,10 +59,19 @@ def white_noise(rng: Generator, *shape: int) -> Samples:
 
 def symbols(rng: Generator, modulation: Modulation, *shape: int) -> Samples:
     """Random constellation points of unit mean power."""
+    if modulation == "8psk":
+        return unit_power(np.exp(0.25j * np.pi * np.arange(8)))[rng.integers(8, size=shape)]
     side = {"bpsk": 2, "qpsk": 2, "16qam": 4, "64qam": 8}[modulation]
     levels = np.arange(1 - side, side, 2)
     points: Array = levels if modulation == "bpsk" else (levels[:, None] + 1j * levels).ravel()
     return unit_power(points)[rng.integers(len(points), size=shape)]
+
+
+def frequency_modulated(cycles_per_sample: Iterator[Array]) -> Iterator[Samples]:
+    turns = np.zeros(1)
+    for frequency in cycles_per_sample:
+        turns = turns[-1] % 1 + np.cumsum(frequency)
+        yield np.exp(2j * np.pi * turns).astype(np.complex64)
 
 
 def unit_power(signal: Array) -> Samples:
