@@ -73,7 +73,7 @@ def hear(samples: Samples, entry: Entry, skip: int = 0, live: bool = False) -> t
         if record.topic == "decision":
             states += [] if live and "warmup" in record.flags else [(*span, record.state)]
         elif not record.ongoing and not {"spur", "ghost"} & set(record.flags):
-            listed.append(Listed(*span, record.freq_lower_hz, record.freq_upper_hz, record.ofdm and "ofdm"))
+            listed.append(Listed(*span, record.freq_lower_hz, record.freq_upper_hz, record.kind))
     return states, listed
 
 
@@ -116,7 +116,10 @@ def judge(entry: Entry, states: States, listed: list[Listed], skip: int = 0) -> 
         "whole": (sum(0 < len(hits) <= signal["pieces"] for signal, hits in found), len(signals)),
         "false idle": (solid.count("idle"), len(solid)),
         "false alarms": (len(quiet) - quiet.count("idle"), len(quiet)) if len(quiet) >= 8 else (0, 0),
-        "named ofdm": (kinds.count(("ofdm", "ofdm")), sum(true == "ofdm" for _, true in kinds)),
+        **{
+            f"named {kind}": (kinds.count((kind, kind)), sum(true == kind for _, true in kinds))
+            for kind in ("fsk", "ofdm", "ook")
+        },
         "misnamed": (sum(said not in (true, None) for said, true in kinds), len(kinds)),
         "listed": (len(listed), len(signals)) if entry["complete"] else (0, 0),
     }

@@ -50,6 +50,21 @@ parameters:
   dtype: real
   default: 1
   hide: part
+- id: ignore
+  label: Ignore
+  dtype: string
+  default: ''
+  hide: part
+- id: kinds
+  label: Own Kinds
+  dtype: file_open
+  default: ''
+  hide: part
+- id: learn
+  label: Learning Period
+  dtype: string
+  default: 10min
+  hide: part
 - id: device
   label: Device
   dtype: string
@@ -80,6 +95,8 @@ outputs:
 - {label: clear, dtype: float, optional: true, hide: "${ not streams }"}
 - {id: decisions, domain: message, optional: true}
 - {id: events, domain: message, optional: true}
+- {id: emitters, domain: message, optional: true}
+- {id: alerts, domain: message, optional: true}
 
 asserts:
 - ${ rate > 0 }
@@ -93,7 +110,7 @@ templates:
     SensorBlock(
         rate=${rate}, freq=${freq}, pfa=${pfa}, interval=${interval}, detectors=${detectors}, profile=${profile},
         channels=${channels}, noise=${noise}, noise_db=${noise_db}, false_events=${false_events}, device=${device},
-        live=${live}, publish=${publish}, streams=${streams})
+        ignore=${ignore}, kinds=${kinds}, learn=${learn}, live=${live}, publish=${publish}, streams=${streams})
   callbacks:
   - set_pfa(${pfa})
 
@@ -104,7 +121,7 @@ documentation: |-
 
   A live sensor decides promptly and calls its first 131,072 samples unknown. For a recording it holds those decisions until it knows the noise.
 
-  It follows rx_time, rx_rate and rx_freq tags. Decisions and events leave as PMT dictionaries.
+  It follows rx_time, rx_rate and rx_freq tags. Decisions, events, emitters and alerts leave as PMT dictionaries. Whatever is heard in the Learning Period raises no alert, and nor does anything in the ranges under Ignore, such as 433.9M:434M.
 
   With Stream Outputs, "tagged" is the input with a "specsense" tag wherever a change of state became known, and "clear" is 1 while every channel is idle.
 

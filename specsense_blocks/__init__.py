@@ -5,16 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from specsense_blocks.config import SensorConfig
+    from specsense_blocks.emitters.grouping import Emitters
     from specsense_blocks.errors import InputError, SpecsenseError
     from specsense_blocks.recordings.opening import open_recording
     from specsense_blocks.records import Decision, Event
     from specsense_blocks.runtime.api import Sensor
     from specsense_blocks.runtime.replay import sense
 
-__all__ = ["Decision", "Event", "InputError", "Sensor", "SensorConfig", "SpecsenseError", "open_recording", "sense"]
+__all__ = [
+    "Decision",
+    "Emitters",
+    "Event",
+    "InputError",
+    "Sensor",
+    "SensorConfig",
+    "SpecsenseError",
+    "open_recording",
+    "sense",
+]
 
 _HOMES = {
     "Decision": "records",
+    "Emitters": "emitters.grouping",
     "Event": "records",
     "InputError": "errors",
     "Sensor": "runtime.api",

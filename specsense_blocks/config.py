@@ -6,9 +6,11 @@ from msgspec import Meta
 
 from specsense_blocks.errors import InputError
 from specsense_blocks.settings import Settings, load
+from specsense_blocks.units import parse_ranges
 
 MAX_RATE_HZ = 1e10
 MAX_FREQ_HZ = 1e12
+MAX_IGNORED = 10_000
 
 
 class SensorConfig(Settings, frozen=True):
@@ -30,6 +32,8 @@ class SensorConfig(Settings, frozen=True):
     blank_impulses: bool = True
     events: bool = True
     false_events: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0  # an hour
+    kinds: str | None = None  # a model of the user's own kinds, or "none" to name nothing
+    ignore: tuple[str, ...] = ()  # ranges of frequency
     device: Literal["auto", "cpu", "cuda"] = "auto"
     live: bool = False  # decide promptly in small blocks, and call the start-up samples unknown
 
@@ -49,6 +53,11 @@ class SensorConfig(Settings, frozen=True):
             raise InputError("--profile already names a numerology: give it or --ofdm, not both")
         if self.noise is not None and self.noise_db is not None:
             raise InputError("--noise and --noise-db each give the floor: keep one")
+        if len(self.ignore) > MAX_IGNORED:
+            raise InputError(f"--ignore takes at most {MAX_IGNORED} ranges: join some")
+        parse_ranges(self.ignore)
+        if self.kinds is not None and self.kinds != "none" and not self.kinds.lower().endswith(".onnx"):
+            raise InputError("--kinds takes the .onnx file that `specsense train kinds` made, or none")
         if self.detectors is not None and not self.detectors:
             raise InputError("--detectors is empty: name some, such as ed,cp")
 

@@ -1,5 +1,6 @@
 """Turns a configuration and a tuning into sizes: intervals, frames, blocks, channels and their detectors."""
 
+import bisect
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from specsense_blocks.arrays import Indices
 from specsense_blocks.channels import Channel, channels_within
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors.base import Detector, IntervalTooShort
-from specsense_blocks.detectors.network import SMALL_BATCH, cuda_failure, no_cuda
+from specsense_blocks.detectors.network import SMALL_BATCH, Device, cuda_failure, no_cuda
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
 from specsense_blocks.detectors.registry import Factory, Setting, build_detector, listening_rate_hz
 from specsense_blocks.dsp import fft
@@ -21,8 +22,9 @@ from specsense_blocks.frontend.channeliser import EDGE_BINS
 from specsense_blocks.frontend.conditioning import CONTEXT
 from specsense_blocks.frontend.level import HISTORY
 from specsense_blocks.frontend.noise import Timing
+from specsense_blocks.kinds.model import KindsModel
 from specsense_blocks.profiles import find_profile
-from specsense_blocks.units import format_hz, format_seconds
+from specsense_blocks.units import format_hz, format_seconds, parse_ranges
 
 STARTUP_SAMPLES = 1 << 17
 MAX_STARTUP_SAMPLES = 1 << 22
@@ -64,7 +66,11 @@ class Plan:
             raise no_cuda(failure)
         self.config, self.rate_hz, self.freq_hz = config, config.rate_hz, freq_hz
         self.profile = find_profile(config.profile, config.numerology)
-        self._custom = custom
+        self._custom, self._ignored = custom, parse_ranges(config.ignore)
+        # One signal at a time is too little work for a GPU, unless the user insists.
+        self.naming_device: Device = "cuda" if config.device == "cuda" else "cpu"
+        own = config.kinds not in (None, "none")
+        self.own_kinds = KindsModel(Path(config.kinds or "").expanduser(), self.naming_device) if own else None
         self.whole_band = channels is None
         self.white = self.whole_band and config.noise_db is not None  # such a band only needs scaling
         self.lower_hz = (freq_hz or 0) - self.rate_hz / 2
@@ -92,6 +98,12 @@ class Plan:
         """Whether `cp` should look for its own numerology in the start-up samples."""
         wanted = "cp" in (self.config.detectors or ["cp"])
         return wanted and self.whole_band and not (self.config.profile or self.config.ofdm)
+
+    def ignores(self, lower_hz: float, upper_hz: float) -> bool:
+        """Whether at least half of a signal's width lies in the ranges that are to be left out."""
+        first = max(bisect.bisect(self._ignored, (lower_hz,)) - 1, 0)
+        near = self._ignored[first : bisect.bisect(self._ignored, (upper_hz,))]
+        return 2 * sum(max(min(b, upper_hz) - max(a, lower_hz), 0) for a, b in near) >= upper_hz - lower_hz > 0
 
     def assignments_for(self, found: Numerology | None) -> list[Assignment]:
         """The assignments, with `cp` on a numerology that the blind search found."""

@@ -11,6 +11,7 @@ from specsense_blocks.frontend.flags import Flag
 
 SCHEMA = 1
 State = Literal["busy", "idle", "unknown"]
+UNLISTED = frozenset({"spur", "ghost", "ignored"})  # flags of events; the first two arise in the receiver
 
 
 class DetectorResult(msgspec.Struct, gc=False):
@@ -64,11 +65,18 @@ class Event(msgspec.Struct, kw_only=True):
     flags: tuple[str, ...]
     ofdm: Ofdm | None
     parent: int | None = None  # the id of the signal that a ghost comes from
+    kind: str | None = None
+    confidence: float | None = None
+    symbol_rate_hz: float | None = None
+    fsk_shift_hz: float | None = None
+    chirp_slope_hz_per_s: float | None = None
+    pulse_period_s: float | None = None
+    pulse_width_s: float | None = None
 
     @property
     def listed(self) -> bool:
-        """Whether it is on the air, and so worth showing to a person. Spurs and ghosts arise in the receiver."""
-        return "spur" not in self.flags and "ghost" not in self.flags
+        """Whether it is worth showing to a person: on the air, and not in a range that is ignored."""
+        return not self.flags or UNLISTED.isdisjoint(self.flags)
 
 
 class Status(msgspec.Struct, kw_only=True):
@@ -91,8 +99,58 @@ class Status(msgspec.Struct, kw_only=True):
     problems: tuple[str, ...] = ()
 
 
-Record = Decision | Event | Status
-RECORD_TYPES: dict[str, type[Record]] = {"decision": Decision, "event": Event, "status": Status}
+class Emitter(msgspec.Struct, kw_only=True):
+    """The events that seem to come from one transmitter. Its figures are typical of the latest ones."""
+
+    topic: ClassVar[str] = "emitter"
+    schema: int = SCHEMA
+    name: str | None
+    id: int
+    state: Literal["present", "missing", "merged", "forgotten"]
+    merged_into: int | None
+    freq_lower_hz: float
+    freq_upper_hz: float
+    width_hz: float  # of one event, which for a hopper is less than its range
+    hopping: bool
+    kind: str | None
+    symbol_rate_hz: float | None
+    snr_db: float
+    power_dbfs: float
+    duration_s: float
+    events: int
+    first_seen: str | None = None
+    last_seen: str | None = None
+    first_seen_s: float
+    last_seen_s: float
+    duty: float | None
+    period_s: float | None
+
+    @property
+    def gone(self) -> bool:
+        return self.state in ("merged", "forgotten")
+
+
+AlertKind = Literal["new", "missing", "jammed", "dead"]
+
+
+class Alert(msgspec.Struct, kw_only=True):
+    """It is sent once as it begins, and once more, under the same `id`, as it ends."""
+
+    topic: ClassVar[str] = "alert"
+    schema: int = SCHEMA
+    kind: AlertKind
+    id: int
+    ongoing: bool
+    time: str | None
+    time_s: float
+    message: str = ""
+    freq_lower_hz: float
+    freq_upper_hz: float
+    emitter: Emitter | None
+
+
+Record = Decision | Event | Status | Emitter | Alert
+RECORD_TYPES: dict[str, type[Record]] = {kind.topic: kind for kind in (Decision, Event, Status, Emitter, Alert)}
 
 
 def json_schema() -> dict[str, Any]:
@@ -109,6 +167,11 @@ def flag_names(bits: int) -> tuple[str, ...]:
 def timestamps(times_ns: Indices) -> list[str]:
     """UTC in RFC 3339, to the microsecond."""
     return [text + "Z" for text in np.datetime_as_string(times_ns.view("datetime64[ns]"), "us").tolist()]
+
+
+def timestamp(seconds: float) -> str:
+    """Of a time since 1970."""
+    return timestamps(np.array([round(seconds * 1e6) * 1000]))[0]
 
 
 def parse_time_ns(text: str) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from specsense_blocks.arrays import Samples
 from specsense_blocks.dsp.blind import Found, Map, find_ofdm
 from specsense_blocks.errors import InputError
+from specsense_blocks.events.naming import Namer
 from specsense_blocks.events.numerology import Identifier
 from specsense_blocks.frontend.conditioning import CONTEXT, MAX_REPEAT, Clean, Conditioner
 from specsense_blocks.frontend.fitting import MIN_SAMPLES
@@ -44,6 +45,7 @@ class Tuning:
         self.ready = self.noise is not None and not (plan.blind and config.detectors)
         self.steady_listed = False
         self.identifier = Identifier(plan.size, plan.rate_hz)
+        self.namer = None if config.kinds == "none" else Namer(plan)
 
     def start(self, blocks: Sequence[Clean], each: Map = map) -> None:
         """Learn from a stream's first blocks, and become `ready` if they were enough. `each` may run in parallel."""

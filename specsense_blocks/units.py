@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 from specsense_blocks.errors import InputError
@@ -35,6 +36,21 @@ def parse_number(text: str) -> float:
 def parse_hz(text: str | float) -> float:
     """Read a frequency or a sample rate, such as `433.92M`, `250 kHz` or `2.4e6`."""
     return _parse(text, _HERTZ, "a frequency: write it like 433.92M, 250k or 2.4e6")
+
+
+def parse_ranges(texts: Iterable[str]) -> list[tuple[float, float]]:
+    """Read ranges such as `88M:108M`, in order. Those that touch or overlap are joined."""
+    given, ranges = [], list[tuple[float, float]]()
+    for text in texts:
+        edges = text.split(":")
+        if len(edges) != 2 or not parse_hz(edges[0]) < parse_hz(edges[1]):
+            raise InputError(f"cannot read the range {text!r}: write it like 88M:108M")
+        given.append((parse_hz(edges[0]), parse_hz(edges[1])))
+    for lower_hz, upper_hz in sorted(given):
+        if ranges and lower_hz <= ranges[-1][1]:
+            lower_hz, upper_hz = ranges[-1][0], max(upper_hz, ranges.pop()[1])
+        ranges.append((lower_hz, upper_hz))
+    return ranges
 
 
 def parse_seconds(text: str | float) -> float:

@@ -108,7 +108,7 @@ class Subscriber:
         self.socket = zmq.Context.instance().socket(zmq.SUB)
         self.socket.connect(self.endpoint)
         self.socket.subscribe("")
-        self.messages = {"decision": [], "event": [], "status": []}
+        self.messages = {topic: [] for topic in ("decision", "event", "status", "emitter", "alert")}
 
     def records(self, topic):
         while self.socket.poll(0):

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from specsense_blocks.cli.display import printable, unblocking
+from specsense_blocks.cli.lines import AlertLines
 from specsense_blocks.cli.sense import describe, ending
 from specsense_blocks.errors import InputError
 from specsense_blocks.jobs.job import Job, read_job
@@ -37,7 +38,9 @@ class _Daemon:
         while True:
             self._job, run = self._next, None
             try:
-                run = Run(Wiring(self._job, "welcome", self._path), unattended=True, log=self._log, say=self._log)
+                wiring = Wiring(self._job, "welcome", self._path)
+                wiring.memory = self._last.wiring.memory if self._last else wiring.memory
+                run = Run(wiring, True, [AlertLines(self._log)], log=self._log, say=self._log)
                 self._run(run)
                 if not run.succeeded_by_another:
                     return

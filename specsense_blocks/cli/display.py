@@ -12,10 +12,10 @@ from rich.text import Text
 from specsense_blocks.dsp.kernel import on_first_compile
 from specsense_blocks.outputs.fanout import Problems
 from specsense_blocks.outputs.lines import Pipe, Policy
-from specsense_blocks.records import Event
+from specsense_blocks.records import Emitter, Event
 from specsense_blocks.units import format_hz, format_seconds
 
-EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Notes")
+EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Kind", "Notes")
 
 
 def console(stderr: bool = False) -> Console:
@@ -66,6 +66,13 @@ def event_cells(event: Event, start: str) -> list[str]:
     notes = [f"ghost of {event.parent}" if flag == "ghost" else flag for flag in event.flags]
     if ofdm := event.ofdm:
         notes.insert(0, f"OFDM {ofdm.fft_len}/{ofdm.cp_len}, {format_hz(ofdm.subcarrier_spacing_hz, digits=4)} spacing")
+    measured = [
+        event.symbol_rate_hz and format_hz(event.symbol_rate_hz, "Bd", 3),
+        event.fsk_shift_hz and f"{format_hz(event.fsk_shift_hz, digits=3)} shift",
+        event.pulse_width_s and f"{format_seconds(event.pulse_width_s, 2)} pulse",
+        event.pulse_period_s and f"every {format_seconds(event.pulse_period_s, 3)}",
+        event.chirp_slope_hz_per_s and format_hz(event.chirp_slope_hz_per_s, "Hz/s", 3),
+    ]
     return [
         str(event.id),
         start,
@@ -73,5 +80,33 @@ def event_cells(event: Event, start: str) -> list[str]:
         format_hz(round((event.freq_lower_hz + event.freq_upper_hz) / 2, -1), digits=7),
         format_hz(event.freq_upper_hz - event.freq_lower_hz, digits=3),
         "" if event.snr_db is None else f"{event.snr_db:.1f} dB",
-        ", ".join(notes),
+        printable(event.kind or ""),
+        ", ".join([*(text for text in measured if text), *notes]),
+    ]
+
+
+def emitter_table(emitters: Sequence[Emitter]) -> Table:
+    head = "Emitter", "Centre", "Width", "Kind", "SNR", "Count", "Length", "Period", "Duty", "First", "Last", "Notes"
+    return table(head, map(_emitter_cells, emitters), (0, 1, 2, *range(4, 11)))
+
+
+def _emitter_cells(emitter: Emitter) -> list[str]:
+    def when(time: str | None, seconds: float) -> str:
+        return time[5:19].replace("T", " ") if time else format_seconds(seconds, 4)
+
+    hops = emitter.hopping and f"hops over {format_hz(emitter.freq_upper_hz - emitter.freq_lower_hz, digits=3)}"
+    rate = emitter.symbol_rate_hz and format_hz(emitter.symbol_rate_hz, "Bd", 3)
+    return [
+        str(emitter.id),
+        format_hz(round((emitter.freq_lower_hz + emitter.freq_upper_hz) / 2, -2), digits=7),
+        format_hz(emitter.width_hz, digits=3),
+        emitter.kind or "",
+        f"{emitter.snr_db:.0f} dB",
+        str(emitter.events),
+        format_seconds(emitter.duration_s, 3),
+        format_seconds(emitter.period_s, 4) if emitter.period_s else "",
+        "" if emitter.duty is None else f"{100 * emitter.duty:.3g}%",
+        when(emitter.first_seen, emitter.first_seen_s),
+        when(emitter.last_seen, emitter.last_seen_s),
+        ", ".join(text for text in (emitter.name, emitter.state == "missing" and "missing", hops, rate) if text),
     ]

@@ -75,9 +75,14 @@ def sense(
     hold: o.Hold = None,
     keep_impulses: o.KeepImpulses = False,
     false_events: o.FalseEvents = None,
+    kinds: o.Kinds = None,
+    ignore: o.Ignore = None,
     device: o.Device = None,
     decisions: o.Decisions = None,
     events: o.Events = None,
+    emitters: o.Emitters = None,
+    extract: o.Extract = None,
+    extract_format: o.ExtractFormat = None,
     annotate: o.Annotate = None,
     plot: o.Plot = None,
     all_events: o.AllEvents = False,
@@ -87,6 +92,11 @@ def sense(
     name: o.Name = None,
     force: o.Force = False,
     quiet: o.Quiet = False,
+    learn: o.Learn = None,
+    alerts: o.Alerts = None,
+    mqtt: o.Mqtt = None,
+    webhook: o.Webhook = None,
+    on_alert: o.OnAlert = None,
     gain: o.Gain = None,
     antenna: o.Antenna = None,
     bandwidth: o.Bandwidth = None,
@@ -127,8 +137,13 @@ def sweep(
     noise: o.Noise = None,
     noise_db: o.NoiseDb = None,
     false_events: o.FalseEvents = None,
+    kinds: o.Kinds = None,
+    ignore: o.Ignore = None,
     decisions: o.Decisions = None,
     events: o.Events = None,
+    emitters: o.Emitters = None,
+    extract: o.Extract = None,
+    extract_format: o.ExtractFormat = None,
     csv: o.Csv = None,
     plot: o.Plot = None,
     all_events: o.AllEvents = False,
@@ -137,6 +152,11 @@ def sweep(
     name: o.Name = None,
     force: o.Force = False,
     quiet: o.Quiet = False,
+    learn: o.Learn = None,
+    alerts: o.Alerts = None,
+    mqtt: o.Mqtt = None,
+    webhook: o.Webhook = None,
+    on_alert: o.OnAlert = None,
     gain: o.Gain = None,
     antenna: o.Antenna = None,
     bandwidth: o.Bandwidth = None,
@@ -181,11 +201,44 @@ def watch(
     until_finished: Annotated[
         bool, typer.Option("--until-finished", help="Stop when every sensor has finished.")
     ] = False,
+    only: Annotated[
+        str | None, typer.Option(metavar="event,alert", help="Of decision, event, emitter, alert and status.")
+    ] = None,
+    range: Annotated[
+        list[str] | None, typer.Option(metavar="433M:434M", help="Only what touches this; it may be repeated.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option(metavar="fsk,ook", help="Only signals of these kinds.")] = None,
+    min_snr_db: Annotated[float | None, typer.Option(metavar="DB", help="Only signals at least this strong.")] = None,
 ) -> None:
     """Follow one or many sensors."""
-    from specsense_blocks.cli.watch import run_watch
+    from specsense_blocks.cli.watch import Wanted, run_watch
 
-    run_watch(endpoints or ["tcp://127.0.0.1:5555"], json, duration, until_finished)
+    run_watch(
+        endpoints or ["tcp://127.0.0.1:5555"], json, duration, until_finished, Wanted(only, range, kind, min_snr_db)
+    )
+
+
+@app.command()
+def emitters(
+    history: Annotated[Path, typer.Argument(help="The daemon's SQLite file.")],
+    json: Annotated[bool, typer.Option("--json", help="Print each as a line of JSON.")] = False,
+) -> None:
+    """List the emitters that a daemon knows."""
+    from specsense_blocks.cli.emitters import run_emitters
+
+    run_emitters(history, json)
+
+
+@app.command()
+def name(
+    history: Annotated[Path, typer.Argument(help="The daemon's SQLite file.")],
+    emitter: Annotated[int, typer.Argument(help="Its number.")],
+    name: Annotated[str, typer.Argument(help='"" takes its name away.')],
+) -> None:
+    """Name an emitter, which then raises no alerts. The daemon may be running."""
+    from specsense_blocks.cli.emitters import run_name
+
+    run_name(history, emitter, name)
 
 
 @app.command()
@@ -206,7 +259,9 @@ def train(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="RECIPE | RECORDING...", help="A recipe's name or TOML file, `shipped`, or your own recordings."
+            metavar="RECIPE | RECORDING...",
+            help="A recipe's name or TOML file, `shipped`, or your own recordings."
+            " `kinds` and then labelled SigMF files teach it to name your own signals.",
         ),
     ],
     output: Annotated[
@@ -226,10 +281,13 @@ def train(
     force: o.Force = False,
 ) -> None:
     """Train, export and calibrate a neural detector. Run it again to resume."""
-    from specsense_blocks.cli.research import run_train
+    from specsense_blocks.cli.research import run_train, run_train_kinds
 
     own = {"noise": noise, "snr_db": snr_db and snr_db.split(","), "until": until, "rate": rate, "format": format}
-    run_train(sources, output, own, examples, seed, force)
+    if sources[0] == "kinds":
+        run_train_kinds(sources[1:], output, own, examples, seed, force)
+    else:
+        run_train(sources, output, own, examples, seed, force)
 
 
 @app.command()

@@ -9,7 +9,7 @@ def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
-_SOURCE, _SENSING, _OUTPUT = "Source", "Sensing", "Output"
+_SOURCE, _SENSING, _OUTPUT, _ALERTS = "Source", "Sensing", "Output", "Alerts"
 Text = str | None
 
 Source = Annotated[
@@ -70,10 +70,17 @@ KeepImpulses = Annotated[
     bool, _option(_SENSING, None, "Do not blank lone impulses that fill the band.", "--keep-impulses")
 ]
 FalseEvents = Annotated[Text, _option(_SENSING, "1", "False events allowed an hour.")]
+Kinds = Annotated[Text, _option(_SENSING, "MODEL.onnx", "Name signals by your own kinds too; none names nothing.")]
+Ignore = Annotated[
+    list[str] | None, _option(_SENSING, "433.9M:434M", "List no signal in this range; it may be repeated.")
+]
 Device = Annotated[Text, _option(_SENSING, "auto|cpu|cuda", "Where networks run.")]
 
 Decisions = Annotated[Text, _option(_OUTPUT, "FILE", "Decisions as JSON Lines; - is standard output.")]
 Events = Annotated[Text, _option(_OUTPUT, "FILE", "Events as JSON Lines; - is standard output.")]
+Emitters = Annotated[Text, _option(_OUTPUT, "FILE", "Emitters as JSON Lines; - is standard output.")]
+Extract = Annotated[Text, _option(_OUTPUT, "DIR", "Each signal's own IQ, centred, filtered and decimated.")]
+ExtractFormat = Annotated[Text, _option(_OUTPUT, "cu8", "sigmf, or raw for rtl_433: cu8, cs8, cs16 or cf32.")]
 AllEvents = Annotated[bool, _option(_OUTPUT, None, "Also list and draw spurs and ghosts.", "--all-events")]
 Annotate = Annotated[Text, _option(_OUTPUT, "OUT.sigmf-meta", "Events as SigMF annotations.")]
 Plot = Annotated[Text, _option(_OUTPUT, "OUT.png", "A spectrogram with the events and occupancy.")]
@@ -84,3 +91,9 @@ Pmt = Annotated[Text, _option(_OUTPUT, "ENDPOINT", "Publish for GNU Radio's stoc
 Name = Annotated[Text, _option(_OUTPUT, "NAME", "The sensor's name in messages. [default: the host's]")]
 Force = Annotated[bool, _option(_OUTPUT, None, "Replace files that specsense did not write.", "--force")]
 Quiet = Annotated[bool, _option(_OUTPUT, None, "Print only errors.", "--quiet", "-q")]
+
+Learn = Annotated[Text, _option(_ALERTS, "10min", "Time in which whatever is heard counts as known. [default: 10min]")]
+Alerts = Annotated[Text, _option(_ALERTS, "FILE", "Alerts as JSON Lines; - is standard output.")]
+Mqtt = Annotated[Text, _option(_ALERTS, "mqtt://HOST/TOPIC", "Publish alerts to an MQTT broker.")]
+Webhook = Annotated[Text, _option(_ALERTS, "URL", "POST each alert as JSON.")]
+OnAlert = Annotated[Text, _option(_ALERTS, "COMMAND", "Run this for each alert, with its JSON on standard input.")]

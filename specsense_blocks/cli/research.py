@@ -1,7 +1,9 @@
 """`train` and `evaluate`."""
 
+import contextlib
 import importlib.util
 import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from specsense_blocks.detectors.card import describe_card
 from specsense_blocks.detectors.network import load_model
 from specsense_blocks.detectors.registry import shipped_models
 from specsense_blocks.errors import InputError, SpecsenseError
+from specsense_blocks.kinds.model import KindsModel
 from specsense_blocks.outputs.destinations import CARD, MODEL, check_destinations, writing
 from specsense_blocks.sources.opening import open_stream
 from specsense_blocks.sources.options import SourceOptions
@@ -45,7 +48,7 @@ def run_train(
     changes = ({} if seed is None else {"seed": seed}) | (
         {} if examples is None else {"training": {"examples": examples}}
     )
-    recipes, console = _recipes(sources, output, own, changes), display.console(stderr=True)
+    recipes = _recipes(sources, output, own, changes)
     if output and not output.is_dir() and (output.suffix != ".onnx" or len(recipes) > 1):
         raise InputError(f"{output} is neither a folder nor one model's .onnx file: make the folder first")
     paths = [
@@ -59,16 +62,8 @@ def run_train(
     for recipe, path in zip(recipes, paths, strict=True):
         checkpoints = path.with_suffix(".checkpoints")
         checkpoints.mkdir(exist_ok=True)
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-            task = progress.add_task(recipe.name, total=1)
-
-            def show(stage: str, share: float, task: Any = task, name: str = recipe.name) -> None:
-                progress.update(task, description=f"{name}: {stage}", completed=share)
-                if not console.is_terminal:
-                    console.print(f"{name}: {stage}, {share:.0%}")
-
-            with writing(path) as draft:
-                draft.write_bytes(train(recipe, checkpoints, show))
+        with _progress(recipe.name) as show, writing(path) as draft:
+            draft.write_bytes(train(recipe, checkpoints, show))
         shutil.rmtree(checkpoints)
         card = load_model(path)[1]
         with writing(path.with_suffix(".card.md")) as draft:
@@ -77,6 +72,39 @@ def run_train(
             f"wrote {path}: at a requested Pfa of 0.01, it gave {card.results['pfa']:.4f}"
             f" and found {card.results['pd']:.1%} of new examples"
         )
+
+
+def run_train_kinds(
+    recordings: list[str], output: Path | None, own: dict[str, Any], examples: int | None, seed: int | None, force: bool
+) -> None:
+    if any(value is not None for value in own.values()):
+        raise InputError("`train kinds` takes all it needs from SigMF metadata: give only -o, --examples and --seed")
+    path = output / "kinds.onnx" if output and output.is_dir() else output or Path("kinds.onnx")
+    if path.suffix != ".onnx" or min(examples or 1, seed or 0) < 0:
+        raise InputError("name the model like -o mine.onnx, and give --examples and --seed no negative number")
+    check_destinations([(path, MODEL)], force=force)
+    _require("tensorflow", "keras", "onnx")
+    from specsense_training.kinds.own import train_own
+    from specsense_training.kinds.pipeline import train_shipped
+
+    with _progress("kinds") as show, writing(path) as draft:
+        arguments = seed or 0, examples, show
+        draft.write_bytes(train_own(recordings, *arguments) if recordings else train_shipped(*arguments))
+    print(display.printable(f"wrote {path}, {KindsModel(path).card.summary}"))
+
+
+@contextlib.contextmanager
+def _progress(name: str) -> Iterator[Callable[[str, float], None]]:
+    console = display.console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(name, total=1)
+
+        def show(stage: str, share: float) -> None:
+            progress.update(task, description=f"{name}: {stage}", completed=share)
+            if not console.is_terminal:
+                console.print(f"{name}: {stage}, {share:.0%}")
+
+        yield show
 
 
 def run_evaluate(subjects: list[str], folder: Path, quick: bool, sensor: dict[str, Any], force: bool) -> None:

@@ -3,28 +3,29 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich.console import Console
 
 from specsense_blocks.cli import display
+from specsense_blocks.cli.lines import AlertLines, EventLines
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors.network import CPU, cuda_failure, has_cuda_driver
 from specsense_blocks.errors import CutShort, InputError, SpecsenseError
-from specsense_blocks.jobs.job import Job, Outputs
+from specsense_blocks.jobs.job import FILES, Alerting, Job, Outputs
 from specsense_blocks.jobs.run import Run
 from specsense_blocks.jobs.wiring import Wiring
 from specsense_blocks.outputs.lines import Pipe
 from specsense_blocks.outputs.tally import Tally
-from specsense_blocks.records import Event, Record
-from specsense_blocks.runtime.ends import Output
 from specsense_blocks.runtime.sweep import SweepConfig
 from specsense_blocks.settings import keys_of, load
 from specsense_blocks.sources.options import SourceOptions
 from specsense_blocks.units import format_hz, format_seconds
 
 _MAX_ROWS = 200
+_SCREEN = 40  # emitters; or emitters and events together
+_FLAGS = {"iq": "extract", "iq_format": "extract_format", "command": "on_alert", "gain_db": "gain"}  # by key
 _ADVICE = {
     "clipping": "the receiver clipped; lower its gain",
     "not_finite": "samples were NaN or infinite",
@@ -41,19 +42,23 @@ def job_from_flags(flags: dict[str, Any]) -> Job:
     for key in ("all_events", "force"):
         if not flags.get(key):
             flags.pop(key, None)
-    if "range" in flags:
-        flags["range"] = ",".join(flags["range"])
-    flags["gain_db"] = flags.pop("gain", None)
+    flags |= {key: ",".join(flags[key]) for key in ("range", "ignore") if key in flags}
+    flags |= {key: flags.pop(flag) for key, flag in _FLAGS.items() if flag in flags}
+    if "iq" in flags:
+        flags["iq_quota"] = None  # only a daemon deletes what it has saved
+    elif "iq_format" in flags:
+        raise InputError("--extract-format has nothing to write: add --extract DIR")
     table: dict[str, Any] = {key: flags.pop(key, None) for key in ("source", "name")}
     for name, kind in (
         ("outputs", Outputs),
         ("radio", SourceOptions),
         ("sweep", SweepConfig),
         ("sensor", SensorConfig),
+        ("alerts", Alerting),
     ):
         table[name] = {key: flags.pop(key) for key in keys_of(kind) if key in flags} or None
     wanted = (table["outputs"] or {}).keys() - {"force"}
-    table["sensor"]["events"] = wanted != {"decisions"}  # the search is only run if someone will see its results
+    table["sensor"]["events"] = wanted != {"decisions"} or bool(table["alerts"])  # only if someone will see them
     try:
         return load(Job, {key: value for key, value in table.items() if value is not None})
     except InputError as error:
@@ -64,9 +69,8 @@ def _in_terms_of_flags(message: str) -> str:
     reason, _, place = message.partition(" - at `")
     if "." not in place or "--" in reason:
         return reason
-    key = (
-        place.strip("`").split(".")[-1].split("[")[0].removesuffix("_hz").removesuffix("_s").replace("gain_db", "gain")
-    )
+    key = place.strip("`").split(".")[-1].split("[")[0]
+    key = _FLAGS.get(key, key).removesuffix("_hz").removesuffix("_s")
     return f"--{key.replace('_', '-')}: {reason.replace(', got `str`', '').lower()}"
 
 
@@ -75,12 +79,12 @@ def run_sense(flags: dict[str, Any]) -> None:
     job = job_from_flags(flags)
     display.announce_compiling(notes := display.console(stderr=True))
     wiring = Wiring(job, radio="needed")
-    for_people = not (job.outputs.decisions or job.outputs.events or job.outputs.publish or job.outputs.csv == "-")
+    for_people = not (job.outputs.decisions or job.outputs.events or job.outputs.publish or _to_stdout(job))
     report, tally = display.console() if for_people else notes, Tally(all_events=job.outputs.all_events)
     streaming = for_people and wiring.about.live and not job.sweep
     with display.unblocking(sys.stderr) as errors, display.unblocking(sys.stdout) as printed:
-        lines = [_EventLines(printed, job.outputs.all_events)] if streaming else []
         say = (lambda _: None) if quiet else (printed if for_people else errors).say
+        lines = [*([EventLines(say, job.outputs.all_events)] if streaming else []), AlertLines(say)]
         run = Run(wiring, False, [] if quiet else [tally, *lines], lambda text: errors.say(f"specsense: {text}"), say)
         for line in [] if quiet else describe(wiring):
             report.print(display.printable(line), soft_wrap=True)
@@ -91,7 +95,11 @@ def run_sense(flags: dict[str, Any]) -> None:
             f"{wiring.about.name} ended before one whole interval: shorten --interval, or send more samples"
         )
     if not quiet:
-        _summarise(wiring, tally, report, for_people and not streaming)
+        _summarise(wiring, tally, report, for_people, streaming)
+
+
+def _to_stdout(job: Job) -> bool:
+    return any(getattr(job.outputs, key) == "-" for key in FILES)
 
 
 @contextlib.contextmanager
@@ -147,31 +155,9 @@ def _gpu_failure(wiring: Wiring) -> str | None:
     return cuda_failure() if wanted and has_cuda_driver() else None
 
 
-class _EventLines(Output):
-    """A live run prints each signal as it is found."""
-
-    def __init__(self, pipe: Pipe, all_events: bool) -> None:
-        self._pipe, self._all_events = pipe, all_events
-
-    def write(self, records: Sequence[Record]) -> None:
-        for event in records:
-            if (
-                type(event) is Event
-                and (event.listed or self._all_events)
-                and (not event.ongoing or event.duration_s < 2)
-            ):
-                cells = display.event_cells(event, (event.time or "")[11:23])
-                line = "  ".join([*(cell.rjust(12) for cell in cells[1:-1]), cells[-1], "ongoing" * event.ongoing])
-                self._pipe.write(f"{line}\n".encode())
-
-
 @contextlib.contextmanager
 def _progress(wiring: Wiring, console: Console, hidden: bool) -> Iterator[Callable[[], None]]:
-    if (
-        hidden
-        or not console.is_terminal
-        or "-" in (wiring.job.outputs.decisions, wiring.job.outputs.events, wiring.job.outputs.csv)
-    ):
+    if hidden or not console.is_terminal or _to_stdout(wiring.job):
         yield lambda: None
         return
     from rich.progress import Progress
@@ -181,14 +167,29 @@ def _progress(wiring: Wiring, console: Console, hidden: bool) -> Iterator[Callab
         yield lambda: progress.update(task, completed=wiring.feed.received)
 
 
-def _summarise(wiring: Wiring, tally: Tally, console: Console, tables: bool) -> None:
-    rate_hz, channels = wiring.sensor.plan.rate_hz, tally.channels
-    if tables and tally.events:
-        events = sorted(tally.events, key=lambda event: event.freq_lower_hz if wiring.hops else event.sample_start)
-        rows = (display.event_cells(e, format_seconds(e.sample_start / rate_hz, 5)) for e in events[:_MAX_ROWS])
+def _list_signals(wiring: Wiring, tally: Tally, console: Console, events: bool) -> None:
+    """The emitters; and each event too, if that fits on a screen or has been asked for."""
+    emitters = wiring.monitor.emitters.records()
+    busiest = {emitter.id for emitter in sorted(emitters, key=lambda e: -e.events * e.duration_s)[:_SCREEN]}
+    if emitters:
+        console.print("", display.emitter_table([emitter for emitter in emitters if emitter.id in busiest]))
+    if len(emitters) > _SCREEN:
+        console.print(f"and {len(emitters) - _SCREEN} that were on the air for less time; --emitters writes them all")
+    if events and tally.events and (tally.event_count + len(emitters) <= _SCREEN or wiring.job.outputs.all_events):
+        ordered = sorted(tally.events, key=lambda event: event.freq_lower_hz if wiring.hops else event.sample_start)
+        rate_hz = wiring.sensor.plan.rate_hz
+        rows = (display.event_cells(e, format_seconds(e.sample_start / rate_hz, 5)) for e in ordered[:_MAX_ROWS])
         console.print("", display.table(display.EVENT_HEAD, rows, range(6)))
         if tally.event_count > _MAX_ROWS:
             console.print(f"and {tally.event_count - _MAX_ROWS} more; --events writes them all")
+    elif events and tally.events:
+        console.print("--all-events lists their events, and --events writes them")
+
+
+def _summarise(wiring: Wiring, tally: Tally, console: Console, for_people: bool, streamed: bool) -> None:
+    channels, tables = tally.channels, for_people and not streamed
+    if for_people:
+        _list_signals(wiring, tally, console, not streamed)
     if tables and len(channels) > 1:
         shown = [item for item in channels.items() if item[1].busy or len(channels) <= 40][:_MAX_ROWS]
         rows_ = (
@@ -202,6 +203,9 @@ def _summarise(wiring: Wiring, tally: Tally, console: Console, tables: bool) -> 
             )
     busy, idle, unknown = (sum(getattr(c, state) for c in channels.values()) for state in ("busy", "idle", "unknown"))
     facts = [tally.summary] if wiring.sensor.config.events else []
+    facts += (
+        [f"{count} extract{'s' * (count != 1)} saved"] if (count := wiring.extracts and wiring.extracts.count) else []
+    )
     share = busy / (busy + idle) if busy + idle else None
     facts.append(f"occupancy {display.percent(share)} over {tally.decision_count} decisions")
     facts += (

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -12,13 +12,43 @@ from rich.live import Live
 from rich.table import Table
 
 from specsense_blocks.cli import display
-from specsense_blocks.errors import InputError
+from specsense_blocks.cli.lines import AlertLines, EventLines
+from specsense_blocks.errors import InputError, unknown_name
 from specsense_blocks.outputs.tally import Tally
-from specsense_blocks.records import RECORD_TYPES, Event, Record, Status
-from specsense_blocks.units import format_hz, parse_seconds
+from specsense_blocks.records import RECORD_TYPES, Alert, Decision, Record, Status
+from specsense_blocks.runtime.ends import Output
+from specsense_blocks.units import format_hz, parse_ranges, parse_seconds
 
 _SILENT_S = 3.0
 _MAX_CHANNELS = 16  # shown for each sensor
+
+
+class Wanted:
+    """Which records are shown. A test that does not apply to a kind of record lets it pass."""
+
+    def __init__(self, only: str | None, ranges: list[str] | None, kinds: str | None, min_snr_db: float | None) -> None:
+        self._topics = (
+            {name.strip().removesuffix("s").replace("statu", "status") for name in only.split(",")} if only else None
+        )
+        for topic in self._topics or ():
+            if topic not in RECORD_TYPES:
+                raise unknown_name("topic", topic, RECORD_TYPES)
+        self._ranges = parse_ranges(text for given in ranges or () for text in given.split(","))
+        self._kinds, self._min_snr_db = kinds and {name.strip().lower() for name in kinds.split(",")}, min_snr_db
+
+    def covers(self, lower_hz: float, upper_hz: float) -> bool:
+        return not self._ranges or any(lower < upper_hz and lower_hz < upper for lower, upper in self._ranges)
+
+    def __call__(self, record: Record) -> bool:
+        if self._topics and record.topic not in self._topics:
+            return False
+        if isinstance(record, Status) or not self.covers(record.freq_lower_hz, record.freq_upper_hz):
+            return isinstance(record, Status)
+        signal = record.emitter if isinstance(record, Alert) else record
+        if signal is None or isinstance(signal, Decision):
+            return True
+        strong = self._min_snr_db is None or (signal.snr_db is not None and signal.snr_db >= self._min_snr_db)
+        return strong and (not self._kinds or (signal.kind or "").lower() in self._kinds)
 
 
 class _Envelope(msgspec.Struct):
@@ -32,6 +62,7 @@ class _Envelope(msgspec.Struct):
 class _Sensor:
     name: str
     run: str
+    lines: list[Output]
     tally: Tally = field(default_factory=lambda: Tally(max_events=1))
     status: Status | None = None
     heard_at: float = 0.0
@@ -45,19 +76,24 @@ class _Sensor:
 
 
 class _Board:
-    def __init__(self) -> None:
+    def __init__(self, wanted: Wanted, say: Callable[[str], None]) -> None:
+        self._wanted, self._say = wanted, say
         self.sensors: dict[str, _Sensor] = {}  # by endpoint
 
     def take(self, endpoint: str, topic: str, message: _Envelope) -> list[Record]:
         if endpoint not in self.sensors or self.sensors[endpoint].run != message.run:
-            self.sensors[endpoint] = _Sensor(message.sensor, message.run)
+
+            def say(line: str) -> None:
+                self._say(display.printable(f"{message.sensor}  {line}"))
+
+            self.sensors[endpoint] = _Sensor(message.sensor, message.run, [EventLines(say), AlertLines(say)])
         sensor = self.sensors[endpoint]
         records: list[Record] = [msgspec.json.decode(raw, type=RECORD_TYPES[topic]) for raw in message.records]
         sensor.missed += message.seq - sensor.next_seq.get(topic, message.seq)
         sensor.next_seq[topic], sensor.heard_at = message.seq + 1, time.monotonic()
         sensor.tally.write(records)
         sensor.status = next((record for record in records if type(record) is Status), sensor.status)
-        return records
+        return list(filter(self._wanted, records))
 
     def __rich__(self) -> Table:
         rows = []
@@ -67,7 +103,11 @@ class _Board:
                 *(sensor.status.problems if sensor.status else ()),
                 *([f"{sensor.missed} messages missed"] if sensor.missed else []),
             ]
-            channels = list(sensor.tally.channels.items())
+            channels = [
+                (key, c)
+                for key, c in list(sensor.tally.channels.items())
+                if self._wanted.covers(c.lower_hz, c.upper_hz)
+            ]
             busiest = sorted(
                 sorted(channels, key=lambda item: -(item[1].share or 0))[:_MAX_CHANNELS], key=lambda item: item[0][1]
             )
@@ -104,23 +144,20 @@ def _messages(endpoints: list[str], until: float) -> Iterator[tuple[str, str, _E
                 yield names[ready], topic, msgspec.json.decode(frames[1], type=_Envelope)
 
 
-def run_watch(endpoints: list[str], as_json: bool, duration: str | None, until_finished: bool) -> None:
-    board, console = _Board(), display.console()
+def run_watch(endpoints: list[str], as_json: bool, duration: str | None, until_finished: bool, wanted: Wanted) -> None:
+    console = display.console()
+    board = _Board(wanted, lambda line: console.print(line, soft_wrap=True))
     until = time.monotonic() + (parse_seconds(duration) if duration else float("inf"))
     with contextlib.nullcontext() if as_json else Live(board, console=console), contextlib.suppress(KeyboardInterrupt):
         try:
             for endpoint, topic, message in _messages(endpoints, until):
-                for record in board.take(endpoint, topic, message):
-                    if as_json:
-                        sys.stdout.buffer.write(
-                            msgspec.json.encode(
-                                {"sensor": message.sensor, "topic": topic} | msgspec.to_builtins(record)
-                            )
-                            + b"\n"
-                        )
-                    elif type(record) is Event and record.listed and not record.ongoing:
-                        cells = display.event_cells(record, (record.time or "")[11:23])
-                        console.print(display.printable("  ".join([message.sensor, *cells[1:]])), soft_wrap=True)
+                records, origin = board.take(endpoint, topic, message), {"sensor": message.sensor, "topic": topic}
+                if as_json:
+                    tables = [origin | msgspec.to_builtins(record) for record in records]
+                    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(tables))
+                else:
+                    for lines in board.sensors[endpoint].lines:
+                        lines.write(records)
                 sys.stdout.flush()
                 if until_finished and [sensor.state for sensor in board.sensors.values()] == ["finished"] * len(
                     set(endpoints)

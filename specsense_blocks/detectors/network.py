@@ -71,6 +71,12 @@ def no_cuda(failure: str) -> InputError:
 
 
 def load_model(path: Path, device: Device = "cpu") -> tuple[Network, Card]:
+    """A detector's."""
+    network = load_network(path, device)
+    return network, _card_of(network)
+
+
+def load_network(path: Path, device: Device = "cpu") -> Network:
     try:
         status = path.stat()
         if status.st_size > MAX_MODEL_BYTES:
@@ -81,10 +87,14 @@ def load_model(path: Path, device: Device = "cpu") -> tuple[Network, Card]:
 
 
 @functools.lru_cache(maxsize=32)
-def _load(path: Path, version: int, device: Device) -> tuple[Network, Card]:
+def _load(path: Path, version: int, device: Device) -> Network:
     """Channels share one session for each model."""
-    network = Network(path.read_bytes(), device, path)
-    return network, decode_card(network.metadata, path)
+    return Network(path.read_bytes(), device, path)
+
+
+@functools.lru_cache(maxsize=32)
+def _card_of(network: Network) -> Card:
+    return decode_card(network.metadata, network.origin)
 
 
 @functools.cache

@@ -17,6 +17,8 @@ _BAND_DEPTH, _TIME_DEPTH = 64.0, 32.0  # a box ends 18 dB under its signal in fr
 _NATS = 8.0  # a signal has ended when that is e^8 times likelier than that it goes on
 _GAP_SYMBOLS = 128  # the longest silence inside a transmission, in reciprocal bandwidths
 _FLANK, _SIDEBANDS = 12, 0.1  # the bins beside a carrier that are tested, and the least share of its power that counts
+_STEADY = 0.15  # what fading and noise do to the amplitude of a constant envelope, within a page
+_STRANGERS = 4  # lines in one band that are compared with its highest
 LEAST_GAP = 1.5  # cells
 # `gap` is in frames. A box is `sure` if its tile met the false-event budget on its own.
 BOX = np.dtype([(n, "i8") for n in ("first", "stop", "lower", "upper", "sure")] + [("level", "f8"), ("gap", "f8")])
@@ -63,6 +65,7 @@ def _grow(rows: Floats, box: np.record, longest_gap: float) -> None:
     for turn in range(3):
         before, across = (box["first"], box["stop"]), _across(rows[box["first"] : box["stop"]])
         box["lower"], box["upper"] = _band(across, box["lower"], box["upper"], box["stop"] - box["first"])
+        box["lower"], box["upper"] = _without_strangers(rows, across, box["lower"], box["upper"])
         excess, along = np.fmax(across[box["lower"] : box["upper"]] - 1, 1e-9), _along(rows, box["lower"], box["upper"])
         # The equivalent bandwidth, less the two bins of the window's own. A frame lasts half a reciprocal bin.
         width = np.sqrt(max((excess.sum() ** 2 / (excess**2).sum()) ** 2 - 4, 1e-3))
@@ -89,6 +92,55 @@ def _band(across: Floats, lower: int, upper: int, frames: int) -> tuple[int, int
             if np.nansum(across[wider[0] : wider[1]] - 1) > (1 + _SIDEBANDS) * line.sum():
                 return min(lower, wider[0]), max(upper, wider[1])
     return lower, upper
+
+
+@kernel
+def _without_strangers(rows: Floats, across: Floats, lower: int, upper: int) -> tuple[int, int]:
+    """A wide signal, or splatter, may join several narrow ones into one band. Then only the highest is kept.
+
+    The lines of one transmitter come and go together, or take turns. Those of two have nothing in common.
+    """
+    left = np.fmax(across[lower:upper], 1)
+    usual, highest = np.median(left), left.max()
+    least = max(MARGIN * usual, highest / _BAND_DEPTH)
+    if upper - lower < 4 * _FLANK or highest < 2 * least:
+        return lower, upper
+    whole = np.fmax(_along(rows, lower, upper), 1) ** 0.5
+    if whole.std() < _STEADY * whole.mean():  # as FM is, although its lines come and go
+        return lower, upper
+    first, stop = _line(left)
+    ours = np.fmax(_along(rows, lower + first, lower + stop), 1) ** 0.5
+    if highest > _BAND_DEPTH * usual and _keyed(ours) and upper - lower > 8 * _FLANK:
+        return lower + first, lower + stop  # keying has no sidebands that are so wide and so low
+    for _ in range(_STRANGERS * (4 * (stop - first) < upper - lower)):
+        if left.max() < least:
+            break
+        begin, end = _line(left)
+        theirs = np.fmax(_along(rows, lower + begin, lower + end), 1) ** 0.5
+        related = abs(((ours - ours.mean()) * (theirs - theirs.mean())).mean()) > 0.5 * ours.std() * theirs.std()
+        if (_keyed(ours) or _keyed(theirs)) and not related and max(begin - stop, first - end) > 2:
+            return lower + first, lower + stop
+    return lower, upper
+
+
+@kernel
+def _keyed(amplitudes: Floats) -> bool:
+    """Noise alone moves an amplitude by half of its mean at most."""
+    return bool(amplitudes.std() > 0.5 * amplitudes.mean())
+
+
+@kernel
+def _line(spectrum: Floats) -> tuple[int, int]:
+    """The bins of the highest peak, down to where it stops falling or a box would end. They are then cleared."""
+    first = spectrum.argmax()
+    stop, cut = first + 1, spectrum[first] / _BAND_DEPTH
+    high = spectrum[first] / MARGIN  # above this, a ripple does not end it
+    while first > 0 and (spectrum[first - 1] > high or cut < spectrum[first - 1] < spectrum[first]):
+        first -= 1
+    while stop < len(spectrum) and (spectrum[stop] > high or cut < spectrum[stop] < spectrum[stop - 1]):
+        stop += 1
+    spectrum[first:stop] = 0
+    return first, stop
 
 
 @kernel

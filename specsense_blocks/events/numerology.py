@@ -10,6 +10,7 @@ from specsense_blocks.records import Ofdm
 _MAX_SAMPLES, _MAX_HELD = 1 << 16, 1 << 19  # of one track: after decimation to its bandwidth, and before
 _CREDIT, _CREDIT_HZ = 1 << 20, 100_000  # samples; a search costs about a hundred times what sensing them does
 _OVERHEAD = 2000  # samples that cost as much as starting a search
+_CONVINCING = 1 << 14  # samples at its own rate in which no common OFDM would go unnoticed
 _MARGIN = 8  # times the samples that a numerology last needed, because a later burst may be weaker
 
 
@@ -46,9 +47,7 @@ class Identifier:
             return
         begin = round((max(track.start, page.first) if track.samples else track.start) * hop)
         end = round((track.stop if ended else min(track.stop, page.stop)) * hop)
-        track.samples += [
-            held[max(0, begin - at) : end - at] for at, held in page.blocks if begin - len(held) < at < end
-        ]
+        track.samples += page.samples(begin, end)
         wanted = min(_MAX_SAMPLES * self._size // bins, _MAX_HELD)
         if not (count := sum(map(len, track.samples))) or not (ended or count >= wanted):
             return
@@ -57,10 +56,13 @@ class Identifier:
         cost = len(samples) * bins / self._size + _OVERHEAD
         if self._last and self._credit > -_CREDIT:  # the same transmitter again is likely, and cheap to check
             self._credit -= cost / 4 * min(1, self._enough / len(samples))
-            found = find_ofdm(samples[: self._enough], self._rate_hz, band, only=self._last.fft_len)
+            found = find_ofdm(
+                samples[: self._enough], self._rate_hz, band, self._last.fft_len, sparse=bool(self.shortest)
+            )
         if not found and self._credit > 0 and len(samples) > self.shortest:
             self._credit -= cost
             found = find_ofdm(samples, self._rate_hz, band)
+            track.no_prefix = cost > _CONVINCING and not self._last
             # A few symbols with sparse carriers repeat at a fraction of their length, so a second length needs more.
             if found and self._last and found.fft_len != self._last.fft_len and found.score < 2 * THRESHOLD:
                 found = None

@@ -1,5 +1,6 @@
 """Cuts the spectrogram into overlapping pages, each of which can be scanned on its own."""
 
+import itertools
 from typing import NamedTuple
 
 from specsense_blocks.arrays import Samples
@@ -21,6 +22,31 @@ class Page(NamedTuple):
     blocks: list[tuple[int, Samples]]  # each with the number of its first sample
     tables: list[tuple[Table, float]]  # the decisions since the last page, and their false-alarm probability
     end: int | None  # the samples in all, on the last page
+
+    def samples(self, begin: int, end: int) -> list[Samples]:
+        """Those that it holds of a range."""
+        return [held[max(0, begin - at) : end - at] for at, held in self.blocks if begin - len(held) < at < end]
+
+
+class Excerpt:
+    """Consecutive samples, gathered page by page. It begins at `begin`, or where the first page that it meets does."""
+
+    def __init__(self, begin: int) -> None:
+        self.begin = self._stop = begin
+        self._parts: list[Samples] = []
+
+    def collect(self, page: Page, length: int, end: int) -> int:
+        """Grow to `length` samples, but not beyond `end`. Returns where it stops."""
+        if not self._parts:  # a page holds more than its context at times, but no result may depend on that
+            self.begin = self._stop = max(self.begin, (page.first - page.context) * page.plan.size // 2, 0)
+        if (stop := min(self.begin + length, end)) > self._stop:
+            self._parts += page.samples(self._stop, stop)
+            self._stop = stop
+        return self._stop
+
+    def first(self, length: int) -> list[Samples]:
+        starts = itertools.accumulate(map(len, self._parts), initial=0)
+        return [part[: length - start] for part, start in zip(self._parts, starts, strict=False) if start < length]
 
 
 class Pager:

@@ -35,9 +35,7 @@ def relate(boxes: Array, envelopes: Floats, spreads: Floats, clipped: Mask, size
                 continue
             around = envelopes[m, max(box.first - 3, 0) : box.stop + 3]
             click = box.stop - box.first <= _SIDE and around.max() > WEAKER * peak
-            # A keyed carrier's sidebands lie on both sides of it, and may hold nearly as much as it does.
-            sidebands = box.lower < other.lower < other.upper < box.upper and other.level > _STRONG * box.level
-            if powers[m] > WEAKER * powers[n] or click or sidebands:
+            if powers[m] > WEAKER * powers[n] or click:
                 parents = np.append(parents, m)
             elif m < n and _one_signal(box, other, envelopes[n], envelopes[m]):
                 found[:, 2] = np.where(found[:, 2] == found[n, 2], found[m, 2], found[:, 2])
@@ -124,11 +122,15 @@ def _one_signal(a: np.record, b: np.record, of_a: Floats, of_b: Floats) -> bool:
     ours, theirs = of_a[max(first - _SIDE, 0) : stop + _SIDE], of_b[max(first - _SIDE, 0) : stop + _SIDE]
     widest = max(a["upper"] - a["lower"], b["upper"] - b["lower"])
     if _correlation(ours, theirs) < 0 and 4 * (ours + theirs).var() < ours.var() + theirs.var():
-        return bool(stop - first > 1 or widest <= _TONE)  # two packets may follow each other by chance
+        # Two packets may follow each other by chance. They then change places once, or have nothing else in common.
+        either = of_a + of_b > (ours + theirs).mean() / _STEP
+        higher = of_a[either] > of_b[either]
+        throughout = len(higher) < 4 * _SIDE or _correlation(of_a[either], of_b[either]) < -0.5
+        return bool(throughout and (higher[1:] != higher[:-1]).sum() > 1 and (stop - first > 1 or widest <= _TONE))
     longer = max(a["stop"] - a["first"], b["stop"] - b["first"])
     if 4 * (stop - first) > 3 * longer and _correlation(of_a[first + 1 : stop - 1], of_b[first + 1 : stop - 1]) < -0.5:
         return True
-    apart, slack = max(a["lower"], b["lower"]) - min(a["upper"], b["upper"]), _SIDE + (stop - first) / 16
+    apart, slack = max(a["lower"], b["lower"]) - min(a["upper"], b["upper"]), 1 + (stop - first) / 16
     together = abs(a["first"] - b["first"]) <= slack and abs(a["stop"] - b["stop"]) <= slack
     return bool(together and stop - first < len(of_a) * 0.9 and 3 * apart < widest)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from specsense_blocks.decisions import Clock
+from specsense_blocks.events.naming import name_of
 from specsense_blocks.events.numerology import describe
 from specsense_blocks.events.pages import Page
 from specsense_blocks.events.runs import follow_runs
@@ -18,6 +19,7 @@ from specsense_blocks.records import Event, decibels, flag_names
 from specsense_blocks.tuning import Tuning
 
 ONGOING_EVERY_S = 1.0
+_ANNOUNCE_S, _ANNOUNCE = 0.1, 1 << 21  # a signal is first reported once it has lasted this time, or these samples
 _OUTSIDE = 0.005  # the share of a signal's power that may lie beyond each of its edges
 _LINE_WIDTH = 4.0  # the equivalent bandwidth of a line, in bins: two for the window, and two for drift
 _CLEAR = 4.0  # the SNR above which something steady and wider than a line is taken for a station
@@ -53,11 +55,7 @@ class Reporter:
             track.recent = [entry for entry in track.recent if entry[2] >= page.stop - page.context]
         ended += [track for count, track in enumerate(self._open) if last or not track.recent or count >= MAX_TRACKS]
         self._open = [track for track in self._open if track not in ended]
-        identifier.earn((page.stop - page.first) * self._hop)
-        for track in (*ended, *self._open):
-            track.sure = track.sure or self._has_lasted(track, page)
-            if track.sure and track.votes <= 0:
-                identifier.update(track, page, ended=not track.recent or last)
+        ended = self._identify(page, ended)
         self._ended.extend(track for track in ended if track.sure)
         for table, pfa in page.tables:
             self._ended_runs += follow_runs(self._runs, table, pfa, self._plan, self._clock.sample)
@@ -66,12 +64,43 @@ class Reporter:
         self._ended_runs = [run for run in self._ended_runs if run not in ripe]
         lasting = [*self._open, *self._follow_absorbed(page), *filter(self._stands_alone, self._runs.values())]
         ended += [*filter(self._stands_alone, ripe), *lasting * last]
-        every = ONGOING_EVERY_S * self._plan.rate_hz / self._hop
-        due = [track for track in lasting * (not last) if track.stop - max(track.start, track.reported_at) >= every]
+        due = filter(self._is_due, lasting * (not last))
         events = [
             self._event(track, page, False) for track in sorted(ended, key=lambda t: t.start) if track.sure or track.id
         ]
         return events + [self._event(track, page, True) for track in due if track.sure]
+
+    def _identify(self, page: Page, ended: list[Track]) -> list[Track]:
+        """Say what each track is. Returns the ended ones that are still to be reported, since that may merge some."""
+        identifier, namer, samples = self._tuning.identifier, self._tuning.namer, (page.stop - page.first) * self._hop
+        identifier.earn(samples)
+        if namer:
+            namer.earn(samples)
+        tracks, twins = [*self._open, *ended], list[Track]()
+        for track in tracks:
+            track.sure = track.sure or self._has_lasted(track, page)
+            if not track.sure or track.votes > 0 or track in twins:
+                continue
+            over = not track.recent or page.end is not None or bool(track.successor)
+            identifier.update(track, page, over)
+            # Bursts that are too short to show the symbols of OFDM that is always on are its parts.
+            part = identifier.shortest and (track.stop - track.start - 2) * self._hop < identifier.shortest
+            if not namer or part or track.successor:
+                continue
+            if twin := namer.update(track, page, over, self._is_due(track), tracks):
+                track.absorb(twin)
+                twins.append(twin)
+                track.id, twin.id = (track.id, twin.id) if track.id else (twin.id, None)
+        if twins:
+            self._open = [track for track in tracks if track.recent and not track.successor and page.end is None]
+            ended = [track for track in tracks if track not in self._open and (track.id or track not in twins)]
+        return ended
+
+    def _is_due(self, track: Track) -> bool:
+        """Whether it is time to say that a track goes on."""
+        rate_hz = self._plan.rate_hz
+        wait = ONGOING_EVERY_S * rate_hz if track.reported_at else min(_ANNOUNCE_S * rate_hz, _ANNOUNCE)
+        return (track.stop - max(track.start, track.reported_at)) * self._hop >= wait
 
     def _has_lasted(self, track: Track, page: Page) -> bool:
         """Whether a track that no single tile made sure is so now. Noise does not repeat a box for three pages."""
@@ -150,7 +179,7 @@ class Reporter:
             np.array([(above + noise) / noise * np.exp(self._tuning.level_offset) - 1, above + noise])
         )
         edges = plan.lower_hz + np.maximum(track.lower + np.array([lower, upper]) - 0.5, 0) * plan.rate_hz / plan.size
-        flags = self._flags(track, page, length)
+        flags = self._flags(track, page, length) | Flag.IGNORED * plan.ignores(*edges.tolist())
         parent = track.parent.root if track.parent and flags & Flag.GHOST else None
         for each in filter(None, (parent, track)):
             each.id = each.id or self._next_id()
@@ -171,6 +200,7 @@ class Reporter:
             flags=flag_names(flags),
             ofdm=track.ofdm,
             parent=parent.id if parent else None,
+            **name_of(track)._asdict(),
         )
 
 

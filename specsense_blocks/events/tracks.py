@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from specsense_blocks.arrays import Floats, Samples
+from specsense_blocks.events.pages import Excerpt
+from specsense_blocks.kinds.verdict import UNNAMED, Name
 from specsense_blocks.records import Ofdm
 
 MAX_TRACKS = 1024  # open at once
 LIKE = 10.0  # pieces within this factor in power may be one signal; a larger, sudden step is another transmitter
 _TOUCHING = 4  # bins; the width of the window's main lobe
+_NARROW = 6  # times narrower than another, at which a piece is more likely another signal
 _EVIDENCE = 40.0  # a silence counts once it holds this many nats, twice what it takes to find a signal
 
 
@@ -42,6 +45,17 @@ class Piece:
         return float(min(_EVIDENCE / (nats + 1e-9), 512))
 
 
+@dataclass
+class Looks:
+    """What naming has seen of a track."""
+
+    bins: int  # its width at the first look
+    excerpt: Excerpt  # for the next look
+    length: int = 0  # samples so far,
+    carrier: float = 0.0  # and the means of these probabilities over them
+    gaussian: float = 0.0
+
+
 @dataclass(eq=False)
 class Track:
     start: float
@@ -64,6 +78,9 @@ class Track:
     samples: list[Samples] | None = field(default_factory=list)  # for the OFDM search; None once that is done
     sampled_power: float = 0.0
     ofdm: Ofdm | None = None
+    no_prefix: bool = False  # the search would have found one
+    looks: Looks | None = None
+    name: Name = UNNAMED
 
     @classmethod
     def of(cls, piece: Piece, since: float = -np.inf) -> "Track":
@@ -133,7 +150,23 @@ def _continues(a: Piece, b: Piece, same_page: bool) -> bool:
         return bool(belongs and hump.spectrum.sum() < LIKE * pedestal.spectrum.sum())
     if not any(x < LIKE * y and y < LIKE * x for x, y in ((a.tail, b.head), (a.spectrum.sum(), b.spectrum.sum()))):
         return False
+    if wider > _NARROW * narrower and not _widens(*sorted((a, b), key=lambda piece: piece.upper - piece.lower)):
+        return False
     if not same_page and overlap > 2:
         return bool(shared >= min(narrower / 2, 3 + narrower / 16))
     # A chirp's pieces touch at their corners. Those that run side by side must share most of their band.
     return bool(shared >= wider / 2 or overlap < min(a.stop - a.start, b.stop - b.start) / 2)
+
+
+def _widens(narrow: Piece, wide: Piece) -> bool:
+    """Whether a narrow signal may have become a far wider one. Otherwise it only stands on it, as others may.
+
+    Either it is still there in the wide one's spectrum, or modulation has spread its power to both sides.
+    """
+    there = wide.spectrum[max(narrow.lower - wide.lower, 0) : max(narrow.upper - wide.lower, 0)].sum()
+    power, spread = narrow.spectrum.sum(), wide.spectrum.sum()
+    if power < LIKE * there:
+        return True
+    central = abs(narrow.lower + narrow.upper - wide.lower - wide.upper) < (wide.upper - wide.lower) * 0.3
+    flatter = wide.spectrum.max() < narrow.spectrum.max() / 4
+    return bool(central and flatter and wide.stop - wide.start > _TOUCHING and spread < 2 * power)

@@ -25,3 +25,4 @@ class Flag(enum.IntFlag):
     SPUR = enum.auto()
     GHOST = enum.auto()
     FLOOR_RISE = enum.auto()
+    IGNORED = enum.auto()

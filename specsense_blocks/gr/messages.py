@@ -13,17 +13,19 @@ from specsense_blocks.records import RECORD_TYPES, Record, parse_time_ns, timest
 from specsense_blocks.runtime.ends import Output
 
 
-def to_pmt(record: Record) -> Any:
-    """PMT keeps every string for ever, so the time goes as `time_ns`, and a status without its problems.
+def to_pmt(record: Record, more: dict[str, Any] | None = None) -> Any:
+    """PMT keeps every string for ever, so times go as `time_ns`, and problems and messages not at all.
 
     Flags are one string, separated by commas: an empty PMT tuple cannot be deserialised.
     """
     fields = msgspec.to_builtins(record)
-    time = fields.pop("time")
-    fields.pop("problems", None)
+    time = fields.pop("time", None)
+    for table in filter(None, (fields, fields.get("emitter"))):
+        for key in ("problems", "message", "first_seen", "last_seen"):
+            table.pop(key, None)
     if "flags" in fields:
         fields["flags"] = ",".join(fields["flags"])
-    return pmt.to_pmt(fields | {"topic": record.topic, "time_ns": time and parse_time_ns(time)})
+    return pmt.to_pmt(fields | {"topic": record.topic, "time_ns": time and parse_time_ns(time)} | (more or {}))
 
 
 def from_pmt(message: Any) -> Record:
@@ -39,7 +41,7 @@ def from_pmt(message: Any) -> Record:
 
 
 class Ports(Output):
-    """Registers `decisions` and `events` on a block, and posts to whichever are connected."""
+    """Registers a port for each kind of record on a block, and posts to whichever are connected."""
 
     def __init__(self, block: Any, names: Sequence[str] = ("decisions", "events")) -> None:
         self._block, self._ports = block, {name.removesuffix("s"): pmt.intern(name) for name in names}

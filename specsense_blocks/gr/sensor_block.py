@@ -10,18 +10,20 @@ from gnuradio import gr
 
 from specsense_blocks.arrays import Array, Samples
 from specsense_blocks.config import SensorConfig
+from specsense_blocks.emitters.monitor import LEARN_S, Monitor
 from specsense_blocks.gr.guarded import Guard
 from specsense_blocks.gr.messages import Ports, to_pmt
 from specsense_blocks.gr.stream_blocks import feed
 from specsense_blocks.gr.tags import TagReader
 from specsense_blocks.outputs.fanout import Fanout
 from specsense_blocks.outputs.publisher import Publisher
-from specsense_blocks.records import Decision, Record
+from specsense_blocks.records import Decision, Event, Record
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.runtime.ends import Output
 from specsense_blocks.runtime.feed import Feed
 from specsense_blocks.sources.options import DEFAULT_SETTLE_S, LONGEST_BUFFER
 from specsense_blocks.stream import SourceInfo
+from specsense_blocks.units import parse_seconds
 
 
 class _States(Output):
@@ -38,7 +40,7 @@ class _States(Output):
                 self.states[record.channel] = record.state
                 self.changes.append(record)
         if self._on_records:
-            self._on_records(records)
+            self._on_records([record for record in records if isinstance(record, Decision | Event)])
 
 
 class SensorBlock(gr.sync_block):  # type: ignore[misc]
@@ -54,6 +56,7 @@ class SensorBlock(gr.sync_block):  # type: ignore[misc]
         streams: bool = False,
         settle_s: float | None = None,
         on_records: Callable[[Sequence[Record]], None] | None = None,
+        learn: str | float = "",
         **options: Any,
     ) -> None:
         super().__init__(
@@ -61,16 +64,17 @@ class SensorBlock(gr.sync_block):  # type: ignore[misc]
         )
         config = SensorConfig.of(**{key: value for key, value in options.items() if value != ""})
         self.sensor, self.guard = Sensor(config, time_ns=time.time_ns() if config.live else None), Guard()
-        self._states, self._outputs = _States(on_records), Fanout()
-        self._outputs.add("states", self._states)
-        self._outputs.add("messages", Ports(self))
+        self._states, self.outputs = _States(on_records), Fanout()
+        self.outputs.add("states", self._states)
+        self.outputs.add("messages", Ports(self, ("decisions", "events", "emitters", "alerts")))
         if publish:
-            self._outputs.add(publish, Publisher(publish))
+            self.outputs.add(publish, Publisher(publish))
         if settle_s is None:  # a radio tags a retune when it is asked for, and its buffer still holds the old band
             settle_s = max(
                 DEFAULT_SETTLE_S, (DEFAULT_SETTLE_S / 2 + LONGEST_BUFFER / self.sensor.plan.rate_hz) * config.live
             )
-        self._feed = Feed(self.sensor, self._outputs, settle_s)
+        self._monitor = Monitor(self.outputs, self.sensor.plan, LEARN_S if learn == "" else parse_seconds(learn))
+        self._feed = Feed(self.sensor, self._monitor, settle_s)
         self._tags = TagReader(SourceInfo("", config.rate_hz, config.freq_hz))
         if streams:  # an output is never staler than one block
             self.set_max_noutput_items(self.sensor.plan.block)
@@ -82,9 +86,13 @@ class SensorBlock(gr.sync_block):  # type: ignore[misc]
         return self.guard.run(lambda: self._sense(input_items[0], output_items))
 
     def stop(self) -> bool:
-        self.guard.run(self._feed.close)
-        self._outputs.close()
+        self.guard.run(self._finish)
+        self.outputs.close()
         return True
+
+    def _finish(self) -> None:
+        self._feed.close()
+        self._monitor.finish()
 
     def _sense(self, chunk: Samples, outputs: list[Array]) -> int:
         if outputs:

@@ -1,14 +1,17 @@
 """What to run. The flags of `sense` and `sweep` and the daemon's TOML file all become a `Job`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from specsense_blocks.config import SensorConfig
+from specsense_blocks.emitters.monitor import LEARN_S
 from specsense_blocks.errors import InputError
-from specsense_blocks.outputs.destinations import DECISIONS, EVENTS, PICTURE, SPECTRUM
+from specsense_blocks.outputs.destinations import ALERTS, DECISIONS, EMITTERS, EVENTS, PICTURE, SPECTRUM
+from specsense_blocks.outputs.receivers import split_command
 from specsense_blocks.runtime.sweep import SweepConfig
 from specsense_blocks.settings import Settings, load, read_toml
 from specsense_blocks.sources.opening import RADIO_SCHEMES
@@ -17,11 +20,14 @@ from specsense_blocks.sources.options import SourceOptions
 FORMAT = 1
 # Annotations and the history check the files that they find themselves.
 FILES = {"decisions": DECISIONS, "events": EVENTS, "annotate": None, "plot": PICTURE, "csv": SPECTRUM, "history": None}
+FILES |= {"emitters": EMITTERS, "alerts": ALERTS}
 
 
 class Outputs(Settings, frozen=True):
     decisions: str | None = None
     events: str | None = None
+    emitters: str | None = None
+    alerts: str | None = None
     annotate: str | None = None
     plot: str | None = None
     all_events: bool = False  # spurs and ghosts too, in what is meant for people
@@ -35,11 +41,19 @@ class Outputs(Settings, frozen=True):
     history: str | None = None
     retention_s: Annotated[float, Meta(ge=60, le=3e9)] = 30 * 86400.0
     iq: str | None = None  # a folder
-    iq_quota_bytes: Annotated[int, Meta(gt=0)] = 10**9
+    iq_format: Literal["sigmf", "cu8", "cs8", "cs16", "cf32"] = "sigmf"
+    iq_quota_bytes: Annotated[int, Meta(gt=0)] | None = 10**9
 
     def __post_init__(self) -> None:
         if self.wait_subscribers and not self.publish:
             raise InputError("--wait-subscribers has nothing to wait on: add --publish")
+
+
+class Alerting(Settings, frozen=True):
+    learn_s: Annotated[float, Meta(ge=0, le=1e8)] = LEARN_S
+    mqtt: str | None = None
+    webhook: str | None = None
+    command: str | None = None
 
 
 class Job(Settings, frozen=True):
@@ -50,12 +64,16 @@ class Job(Settings, frozen=True):
     sensor: SensorConfig = SensorConfig()
     sweep: SweepConfig | None = None
     outputs: Outputs = Outputs()
+    alerts: Alerting = Alerting()
 
     def __post_init__(self) -> None:
         if self.format != FORMAT:
             raise InputError(f"configuration format {self.format} is newer than this specsense: upgrade it")
         if self.outputs.csv and not self.sweep:
             raise InputError("`csv` holds a sweep's spectrum: add [sweep], or leave it out")
+        receivers = self.alerts.mqtt, self.alerts.webhook, self.alerts.command
+        if not self.sensor.events and (any(receivers) or self.outputs.alerts or self.outputs.emitters):
+            raise InputError("emitters and alerts come from events: leave out `events = false`")
 
 
 def read_job(path: Path) -> Job:
@@ -72,9 +90,14 @@ def read_job(path: Path) -> Job:
     channels = if_file(job.sensor.channels, ".csv", ".tsv", ".txt", ".toml")
     scene, comma, overrides = job.source.removeprefix("sim:").partition(",")
     source = f"sim:{if_file(scene, '.toml')}{comma}{overrides}" if job.source.startswith("sim:") else beside(job.source)
+    command = job.alerts.command and split_command(job.alerts.command)
+    if command and "/" in command[0]:
+        command = [str(Path(beside(command[0])).absolute()), *command[1:]]
+    kinds = if_file(job.sensor.kinds, ".onnx")
     return replace(
         job,
         source=job.source if job.source.startswith(RADIO_SCHEMES) else source,
-        sensor=replace(job.sensor, noise=beside(job.sensor.noise), channels=channels, detectors=detectors),
+        sensor=replace(job.sensor, noise=beside(job.sensor.noise), channels=channels, detectors=detectors, kinds=kinds),
+        alerts=replace(job.alerts, command=shlex.join(command) if command else None),
         outputs=replace(job.outputs, **{key: beside(getattr(job.outputs, key)) for key in (*FILES, "iq")}),
     )

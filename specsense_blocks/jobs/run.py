@@ -19,6 +19,7 @@ from specsense_blocks.outputs.fanout import Problems
 from specsense_blocks.outputs.lines import Policy
 from specsense_blocks.runtime.ends import Consumer, Output
 from specsense_blocks.runtime.live import LiveFeed
+from specsense_blocks.stream import Stream
 
 STATUS_EVERY_S = 1.0
 STOP_DEADLINE_S = 0.7  # for a live source; a replay may be compiling, and is waited for
@@ -125,7 +126,7 @@ class Run:
         wiring = self.wiring
         source, radio = wiring.open_source()
         with contextlib.ExitStack() as ending:
-            ending.callback(lambda: None if self.stuck else wiring.close_source(source))
+            ending.callback(lambda: source.close() if isinstance(source, Stream) and not self.stuck else None)
             if not wiring.fits(source.about):
                 return self.make_way()
             driver = driver_for(source, self._consumer, buffered=wiring.about.live or not wiring.sweeper)
@@ -169,7 +170,7 @@ class Run:
             self._status(state)
 
     def _status(self, state: Literal["running", "reconnecting", "finished"]) -> None:
-        self.wiring.outputs.write([self.wiring.feed.status(state, self.problems.current())])
+        self.wiring.monitor.write([self.wiring.feed.status(state, self.problems.current())])
 
     @contextlib.contextmanager
     def _signals(self) -> Iterator[None]:

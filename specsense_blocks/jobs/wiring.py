@@ -7,23 +7,27 @@ import socket
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
 from specsense_blocks.arrays import Floats
 from specsense_blocks.channels import Channel, load_channels
+from specsense_blocks.emitters.monitor import Memory, Monitor, Store
 from specsense_blocks.errors import InputError
 from specsense_blocks.frontend.fitting import MIN_SAMPLES
 from specsense_blocks.jobs.job import FILES, Job
 from specsense_blocks.jobs.sourcing import Connector, Source
 from specsense_blocks.outputs.annotations import Annotator
+from specsense_blocks.outputs.courier import Courier
 from specsense_blocks.outputs.destinations import check_destinations, is_stream
+from specsense_blocks.outputs.emitter_list import EmitterList
 from specsense_blocks.outputs.fanout import Fanout
 from specsense_blocks.outputs.lines import JsonLines, Policy, older
 from specsense_blocks.outputs.power_csv import PowerCsv
 from specsense_blocks.outputs.publisher import Publisher
-from specsense_blocks.records import Decision, Event
+from specsense_blocks.outputs.receivers import Command, Mqtt, Receiver, Webhook
+from specsense_blocks.records import Alert, Decision, Event
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.runtime.ends import Output, Timed
 from specsense_blocks.runtime.feed import Feed
@@ -35,6 +39,9 @@ from specsense_blocks.sources.options import DEFAULT_SETTLE_S
 from specsense_blocks.sources.radio import DEFAULT_RATE_HZ, Radio
 from specsense_blocks.stream import SourceInfo, Stream
 from specsense_blocks.units import format_hz, format_seconds
+
+if TYPE_CHECKING:
+    from specsense_blocks.outputs.extract_files import ExtractFolder
 
 
 class Wiring:
@@ -66,12 +73,18 @@ class Wiring:
                 config = msgspec.structs.replace(config, rate_hz=rate_hz, freq_hz=first_hz)
             self.stream = open_stream(job.source, config, job.radio, tunable=bool(job.sweep))
             self.about = self.stream.about
-        if self.about.time_ns is None and (job.outputs.history or job.outputs.iq or job.outputs.web is not None):
+        oldest_go_first = job.outputs.iq and job.outputs.iq_quota_bytes
+        if self.about.time_ns is None and (job.outputs.history or oldest_go_first or job.outputs.web is not None):
             self.about.time_ns = time.time_ns()
             self.about.notes.append("the start time is taken to be now")
         self.sensor = self._sensor()
         self._check_length()
         self._check_files(also_read)
+        places = (Mqtt, job.alerts.mqtt), (Webhook, job.alerts.webhook), (Command, job.alerts.command)
+        self._receivers: list[Receiver] = [kind(text) for kind, text in places if text]
+        self.memory = Memory()  # of emitters; a history's replaces it
+        self._store: Store | None = None
+        self.extracts: ExtractFolder | None = None
         self.publisher: Publisher | None = None
         self.sweeper: Sweeper | None = None
         self.web_address: str | None = None
@@ -84,10 +97,6 @@ class Wiring:
             return self._connector.open()
         assert self.stream
         return self.stream, None
-
-    def close_source(self, source: Source) -> None:
-        if isinstance(source, Stream):
-            source.close()
 
     def fits(self, about: SourceInfo) -> bool:
         """Whether a radio that has just been connected is what the sensor was planned for."""
@@ -111,9 +120,11 @@ class Wiring:
         settle_s = (
             DEFAULT_SETTLE_S * bool(self.about.live or self.job.sweep) if options.settle_s is None else options.settle_s
         )
+        plan, hops = self.sensor.plan, max(len(self.hops), 1)
+        self.monitor = Monitor(self.outputs, plan, self.job.alerts.learn_s, policy.live, hops, self.memory, self._store)
         if self.job.sweep:
-            self._stitcher = Stitcher(self.outputs, self.hops, self.sensor.plan.rate_hz)
-        self.feed = Feed(self.sensor, self._stitcher or self.outputs, settle_s, options.duration_s)
+            self._stitcher = Stitcher(self.monitor, self.hops, plan.rate_hz)
+        self.feed = Feed(self.sensor, self._stitcher or self.monitor, settle_s, options.duration_s)
         if self.job.sweep:
             self.sweeper = Sweeper(self.feed, self.hops, self.job.sweep, self._end_hop)
         return self.sweeper or self.feed
@@ -122,6 +133,7 @@ class Wiring:
         """After the consumer has been closed."""
         if self._stitcher:
             self._stitcher.finish()
+        self.memory = self.monitor.finish()
 
     def _sensor(self) -> Sensor:
         job, about, config = self.job, self.about, self.job.sensor
@@ -157,14 +169,14 @@ class Wiring:
 
     def _check_files(self, also_read: Path | None) -> None:
         config, wanted = self.job.sensor, self.job.outputs
-        models = [name for name in config.detectors or () if name.endswith(".onnx")]
+        models = [name for name in (*(config.detectors or ()), config.kinds or "") if name.endswith(".onnx")]
         scene = self.job.source.removeprefix("sim:").partition(",")[0] if self.job.source.startswith("sim:") else None
         named = [Path(name).expanduser() for name in (config.noise, config.channels, scene, also_read, *models) if name]
         if config.noise:
             named += [Path(config.noise).with_suffix(suffix) for suffix in (".sigmf-meta", ".sigmf-data")]
         files = [(name, kind) for key, kind in FILES.items() if (name := getattr(wanted, key))]
         if also_read and self.about.live:  # a daemon, whose full files move aside
-            lines = (wanted.decisions, wanted.events, wanted.csv)
+            lines = (wanted.decisions, wanted.events, wanted.alerts, wanted.csv)
             files += [(older(Path(n).resolve()), kind) for n, kind in files if n in lines and not is_stream(n)]
         # Annotating a recording's own metadata keeps all that is in it.
         own = self.stream and self.stream.layout and self.stream.layout.meta_path
@@ -196,12 +208,20 @@ class Wiring:
         if wanted.history:
             from specsense_blocks.outputs.history import History
 
-            add(wanted.history, History(Path(wanted.history), plan.rate_hz, wanted.retention_s, policy))
+            add(wanted.history, history := History(Path(wanted.history), plan.rate_hz, wanted.retention_s, policy))
+            self.memory, self._store = history.emitters.memory, history.emitters
         if wanted.iq:
-            from specsense_blocks.outputs.captures import Captures
+            from specsense_blocks.outputs.extract_files import ExtractFolder
+            from specsense_blocks.outputs.extraction import Extractor
 
-            add(wanted.iq, Captures(Path(wanted.iq), wanted.iq_quota_bytes, policy))
-        for name, kind in ((wanted.decisions, Decision), (wanted.events, Event)):
+            path = Path(wanted.iq).expanduser()
+            self.extracts = folder = ExtractFolder(path, wanted.iq_format, wanted.iq_quota_bytes, policy.problems)
+            add(wanted.iq, Extractor(folder.open, folder.least_rate_hz, policy.live, policy.problems))
+        for receiver in self._receivers:
+            add(receiver.label, Courier(receiver, self.name, policy))
+        if wanted.emitters:
+            add(wanted.emitters, EmitterList(wanted.emitters, policy, [each.record() for each in self.memory.profiles]))
+        for name, kind in ((wanted.decisions, Decision), (wanted.events, Event), (wanted.alerts, Alert)):
             if name:
                 add(name, JsonLines(name, kind, policy))
         if wanted.csv and self.job.sweep:

@@ -28,7 +28,7 @@ _FACTS: dict[str, Callable[[Any], object]] = {
     "core:frequency": float,
     "core:datetime": lambda text: datetime_ns(text) // 1000,
 }
-_OUR_TEXT = re.compile(r"(signal|OFDM \d+/\d+)\nevent \d+, SNR \S+ dB(, [a-z_]+)*")
+_OUR_TEXT = re.compile(r"(signal|OFDM \d+/\d+|(?P<kind>.+))\nevent \d+(?(kind) \((?P=kind)\)), SNR \S+ dB(, [a-z_]+)*")
 
 
 class Annotator(Output):

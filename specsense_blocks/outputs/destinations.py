@@ -28,6 +28,8 @@ class Kind(NamedTuple):
 
 DECISIONS = Kind("specsense's decisions", rb'\A\{"schema":\d+,"sample_start":')
 EVENTS = Kind("specsense's events", rb'\A\{"schema":\d+,"id":')
+EMITTERS = Kind("specsense's emitters", rb'\A\{"schema":\d+,"name":')
+ALERTS = Kind("specsense's alerts", rb'\A\{"schema":\d+,"kind":')
 SPECTRUM = Kind("a sweep's spectrum", rb"\A\d{4}-\d\d-\d\d, \d\d:\d\d:\d\d, \d+, \d+, ")
 PICTURE = Kind("a picture by specsense", rb"specsense plot")
 REPORT = Kind("a report by specsense", rb'\A<!doctype html>\r?\n<html lang="en">.*\n<title>Occupancy: ')

@@ -1,4 +1,4 @@
-"""Occupancy by the minute, and every event, in SQLite. docs/daemon.md describes the tables."""
+"""Writes and reads a history: occupancy by the minute, and every event."""
 
 import contextlib
 import math
@@ -6,37 +6,23 @@ import sqlite3
 import threading
 import uuid
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from specsense_blocks.errors import InputError
+from specsense_blocks.outputs.history_emitters import EmitterTables
+from specsense_blocks.outputs.history_file import claim, connect, naming_damage, query
 from specsense_blocks.outputs.lines import Policy
-from specsense_blocks.records import Decision, Event, Record, Status
+from specsense_blocks.records import UNLISTED, Alert, Decision, Emitter, Event, Record, Status
 from specsense_blocks.runtime.ends import Output
 
-VERSION = 1
-_APPLICATION = 0x53505353  # "SPSS", so that another program's database is never written to
 _COMMIT_S = 0.4
 _MAX_UNSAVED = 100_000  # rows of each kind, while the disk is full
 _MAX_CHECKED_BYTES = 200_000_000  # a larger file would take too long to check for damage at each start
 _STATES = {"busy": 0, "idle": 1, "unknown": 2}
 _MINUTE = "%Y-%m-%dT%H:%M"
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE occupancy (
-    minute TEXT, channel TEXT, freq_lower_hz REAL, freq_upper_hz REAL, busy_s REAL, idle_s REAL, unknown_s REAL,
-    PRIMARY KEY (minute, channel, freq_lower_hz)
-) WITHOUT ROWID;
-CREATE TABLE events (run TEXT, id INTEGER, time TEXT, record TEXT, PRIMARY KEY (run, id));
-CREATE INDEX events_by_time ON events (time);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 _ADD_OCCUPANCY = """
 INSERT INTO occupancy VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (minute, channel, freq_lower_hz) DO UPDATE SET
     busy_s = busy_s + excluded.busy_s, idle_s = idle_s + excluded.idle_s, unknown_s = unknown_s + excluded.unknown_s
@@ -53,58 +39,19 @@ WITH RECURSIVE back (minute, steps) AS (
 Minutes = dict[tuple[str, str, float, float], list[float]]
 
 
-def connect(path: Path, create: bool = False) -> sqlite3.Connection:
-    if not create and not path.is_file():
-        raise InputError(f"there is no history at {path}: give the file that the daemon's `history` names")
-    try:
-        database = sqlite3.connect(path, check_same_thread=False)
-        if create and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
-        application, version = (
-            database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
-        database.execute("PRAGMA synchronous = NORMAL")
-    except sqlite3.Error as error:
-        raise InputError(f"cannot open the history {path}: {error}; check the path") from None
-    if application != _APPLICATION:
-        raise InputError(f"{path} is not a specsense history: choose another file")
-    if version > VERSION:
-        raise InputError(f"{path} is in history format {version}: upgrade specsense")
-    return database
-
-
-def _claim(path: Path) -> sqlite3.Connection:
-    """Be a history's only writer until this is closed. SQLite's lock works everywhere, and ends with the process."""
-    try:
-        lock = sqlite3.connect(f"{path.resolve()}.lock", timeout=0, check_same_thread=False)
-        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.Error as error:
-        cause = "another specsense is writing it" if "locked" in str(error) else f"it cannot be locked ({error})"
-        raise InputError(f"cannot use the history {path}: {cause}; give each sensor its own") from None
-    return lock
-
-
-@contextlib.contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, msgspec.MsgspecError) as error:
-        remedy = "restore a copy, or rescue it with the sqlite3 program's .recover"
-        raise InputError(f"the history {path} cannot be read ({error}): {remedy}") from None
-
-
 class History(Output):
     """Totals build up in memory, and a thread saves them, so that no decision waits for the disk."""
 
     def __init__(self, path: Path, rate_hz: float, retention_s: float, policy: Policy) -> None:
         self._path, self._rate_hz, self._retention_s, self._policy = path, rate_hz, retention_s, policy
         with contextlib.ExitStack() as opened:
-            opened.callback(_claim(path).close)
+            opened.callback(claim(path).close)
             self._database = opened.enter_context(contextlib.closing(connect(path, create=True)))
-            with _naming_damage(path):
+            with naming_damage(path):
                 small = path.stat().st_size < _MAX_CHECKED_BYTES
                 if small and self._database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                     raise sqlite3.DatabaseError("some of its pages are damaged")
+                self.emitters = EmitterTables(self._database)
             self._opened = opened.pop_all()
         self._run, self._pruned = str(uuid.uuid4()), ""
         self._minutes: Minutes = {}
@@ -122,6 +69,8 @@ class History(Output):
                     self._events.append(record)
                 elif type(record) is Status:
                     self._rate_hz = record.rate_hz
+                elif type(record) is Emitter or type(record) is Alert:
+                    self.emitters.note(record)
         if not self._policy.live and max(len(self._minutes), len(self._events)) > _MAX_UNSAVED / 2:
             self._save()
 
@@ -167,6 +116,7 @@ class History(Output):
                     events.extend(self._events)
                     self._minutes, self._events = minutes, events
                 raise
+            self.emitters.save()
 
     def _prune(self, newest: str) -> None:
         """A row goes only when a whole retention has been recorded after it, so no leap of the date can expire it."""
@@ -180,6 +130,7 @@ class History(Output):
             oldest = database.execute(_MINUTES_BACK, (newest, math.ceil(self._retention_s / 60))).fetchone()
             database.execute("DELETE FROM occupancy WHERE minute < ?", oldest)
             database.execute("DELETE FROM events WHERE time < ?", oldest)
+            database.execute("DELETE FROM alerts WHERE time < ?", oldest)
 
 
 def _shifted(minute: str, seconds: float) -> str:
@@ -202,28 +153,24 @@ class Period(msgspec.Struct):
         return self.busy_s / (self.busy_s + self.idle_s) if self.busy_s + self.idle_s else None
 
 
-def _query(path: Path, query: str, *parameters: object) -> list[Any]:
-    with contextlib.closing(connect(path)) as database, _naming_damage(path):
-        return database.execute(query, parameters).fetchall()
-
-
 def read_periods(path: Path, hourly: bool, last_minutes: int | None = None) -> list[Period]:
     """All, or the `last_minutes` up to the newest row that is not dated far into the future."""
     newest = "(SELECT max(minute) FROM occupancy WHERE minute < strftime('%Y-%m-%dT%H:%M', 'now', '+1 day'))"
     recent = f"WHERE minute <= {newest} AND minute > strftime('%Y-%m-%dT%H:%M', {newest}, ?)" if last_minutes else ""
-    query = f"""
+    totals = f"""
         SELECT substr(minute, 1, ?) || ? AS start, channel, freq_lower_hz, max(freq_upper_hz),
                sum(busy_s), sum(idle_s), sum(unknown_s)
         FROM occupancy {recent} GROUP BY start, freq_lower_hz, channel ORDER BY start, freq_lower_hz, channel
     """
     cut = (13, ":00:00Z") if hourly else (16, ":00Z")
-    return [Period(*row) for row in _query(path, query, *cut, *[f"-{last_minutes} minutes"] * bool(last_minutes))]
+    return [Period(*row) for row in query(path, totals, *cut, *[f"-{last_minutes} minutes"] * bool(last_minutes))]
 
 
 def read_events(path: Path, limit: int) -> tuple[int, list[Event]]:
-    """How many signals there are, and the newest. Spurs and ghosts are left out."""
-    listed = """FROM events WHERE record NOT LIKE '%"spur"%' AND record NOT LIKE '%"ghost"%'"""
-    rows = _query(path, f"SELECT record {listed} ORDER BY time DESC LIMIT ?", limit)
-    with _naming_damage(path):
+    """How many signals there are, and the newest. Those that are not listed are left out."""
+    flags = """record NOT LIKE '%"flags":[%"{}"%]%'"""  # a kind of the user's own may have the same name
+    listed = f"FROM events WHERE {' AND '.join(map(flags.format, sorted(UNLISTED)))}"
+    rows = query(path, f"SELECT record {listed} ORDER BY time DESC LIMIT ?", limit)
+    with naming_damage(path):
         events = [msgspec.json.decode(row[0], type=Event) for row in rows]
-    return _query(path, f"SELECT count(*) {listed}")[0][0], events
+    return query(path, f"SELECT count(*) {listed}")[0][0], events

@@ -98,11 +98,14 @@ class Plot(Output):
             )
             if len(self._tally.events) <= _MAX_LABELS and event.snr_db is not None:
                 text = f"{event.snr_db:.0f} dB" + (
-                    f", OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else ""
+                    f", OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}"
+                    if event.ofdm
+                    else f", {event.kind}" * bool(event.kind)
                 )
                 label = axes.annotate(
                     text, (x, y + height), (1, 3), textcoords="offset points", color=colour, fontsize=8, clip_on=True
                 )
+                label.set_parse_math(False)  # a kind may be the user's text
                 label.set_bbox({"facecolor": "black", "alpha": 0.8, "pad": 0.5, "linewidth": 0})
 
     def _draw_occupancy(self, axes: Axes, hertz: float) -> None:

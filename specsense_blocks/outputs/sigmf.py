@@ -31,9 +31,10 @@ def annotation(start: int, count: int, lower_hz: float, upper_hz: float, label: 
 
 
 def event_annotation(event: Event) -> Table:
-    label = f"OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else "signal"
+    label = f"OFDM {event.ofdm.fft_len}/{event.ofdm.cp_len}" if event.ofdm else event.kind or "signal"
     made = annotation(event.sample_start, event.sample_count, event.freq_lower_hz, event.freq_upper_hz, label)
-    comment = ", ".join([f"event {event.id}", f"SNR {event.snr_db} dB", *event.flags])
+    named = f" ({label})" * (label == event.kind)  # so that a label which the user has changed can be told
+    comment = ", ".join([f"event {event.id}{named}", f"SNR {event.snr_db} dB", *event.flags])
     return made | {"core:comment": comment, "core:generator": GENERATOR}
 
 

@@ -8,6 +8,7 @@ from specsense_blocks.records import Decision, Event, Record
 from specsense_blocks.runtime.ends import Output
 
 MAX_EVENTS = 100_000
+_FOLDED = {"spur": "spur", "ghost": "ghost", "ignored": "ignored signal"}
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Tally(Output):
     def summary(self) -> str:
         """Such as "3 signals (1 spur and 4 ghosts not shown)"."""
         counts = [(self.event_count, "event" if self._all_events else "signal")]
-        counts += [(self.folded[kind], kind) for kind in ("spur", "ghost") if self.folded[kind]]
+        counts += [(self.folded[kind], kind) for kind in _FOLDED.values() if self.folded[kind]]
         listed, *folded = (f"{count} {kind}{'s' * (count != 1)}" for count, kind in counts)
         return f"{listed} ({' and '.join(folded)} not shown)" if folded else listed
 
@@ -52,7 +53,9 @@ class Tally(Output):
                 self._count(record)
             elif type(record) is Event and not (record.listed or self._all_events):
                 self.ongoing.pop(record.id, None)
-                self.folded["ghost" if "ghost" in record.flags else "spur"] += not record.ongoing
+                self.folded[
+                    next(kind for flag, kind in reversed(_FOLDED.items()) if flag in record.flags)
+                ] += not record.ongoing
             elif type(record) is Event and record.ongoing:
                 self.ongoing[record.id] = record
             elif type(record) is Event:

@@ -18,7 +18,7 @@ from specsense_blocks.frontend.spectrogram import spectrogram
 from specsense_blocks.runtime.feed import Feed
 from specsense_blocks.settings import Settings
 from specsense_blocks.stream import Break
-from specsense_blocks.units import format_hz, parse_hz
+from specsense_blocks.units import format_hz, parse_ranges
 
 USABLE = 0.65  # of the rate; the rest is filter edges and aliases
 _PASSED = 0.9  # of a radio's filter, where that is narrower
@@ -44,16 +44,9 @@ class Hop(NamedTuple):
 
 def read_ranges(config: SweepConfig) -> list[tuple[float, float]]:
     """In order. Those that touch or overlap are joined, so that nothing is visited twice."""
-    given, ranges = [], list[tuple[float, float]]()
-    for text in config.range or [""]:
-        edges = text.split(":")
-        if len(edges) != 2 or not 0 <= parse_hz(edges[0]) < parse_hz(edges[1]):
-            raise InputError(f"cannot read the range {text!r}: write it like 88M:108M")
-        given.append((parse_hz(edges[0]), parse_hz(edges[1])))
-    for lower_hz, upper_hz in sorted(given):
-        if ranges and lower_hz <= ranges[-1][1]:
-            lower_hz, upper_hz = ranges[-1][0], max(upper_hz, ranges.pop()[1])
-        ranges.append((lower_hz, upper_hz))
+    ranges = parse_ranges(config.range or [""])
+    if ranges[0][0] < 0:
+        raise InputError("cannot sweep below 0 Hz: write the range like 88M:108M")
     return ranges
 
 

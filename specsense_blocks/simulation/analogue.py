@@ -22,9 +22,9 @@ def _tones(rng: Generator, highest: float) -> Iterator[Array]:
 
 
 def _voice(rng: Generator, highest: float) -> Iterator[Array]:
-    """Noise and the harmonics of a pitch, which come in syllables and are limited to 1."""
+    """Noise and the harmonics of a pitch, with or without pre-emphasis. They come in syllables, and are limited to 1."""
     frequencies = np.fft.rfftfreq(CHUNK) / highest
-    shape = (frequencies > 0.03) * (frequencies < 1) / (frequencies + 0.1) ** rng.uniform(0, 1.5)
+    shape = (frequencies > 0.03) * (frequencies < 1) / (frequencies + 0.1) ** rng.uniform(-0.7, 1.5)
     while True:
         harmonics = np.cos(np.pi * frequencies / rng.uniform(0.04, 0.2)) ** int(rng.choice([0, 2, 40]))
         audio = np.fft.irfft(white_noise(rng, len(shape)) * shape * harmonics)

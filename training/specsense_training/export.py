@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from specsense_blocks.arrays import Array, Floats
-from specsense_blocks.detectors.card import METADATA_KEY, Card
+from specsense_blocks.detectors.card import METADATA_KEY
 from specsense_training.layers import Affine
 
 _OPERATORS = {"sigmoid": "Sigmoid", "relu": "Relu"}
@@ -23,7 +23,7 @@ def filter_basis(low_pass: Floats) -> Floats:
 
 
 def to_onnx(stacks: Sequence[list[Affine]], front: Floats | None, basis: Floats | None) -> onnx.ModelProto:
-    """A graph from `features` to `scores`, with one column for each stack."""
+    """A graph from `features` to `scores`, with the columns of each stack in turn."""
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
@@ -52,7 +52,7 @@ def to_onnx(stacks: Sequence[list[Affine]], front: Floats | None, basis: Floats 
     nodes.append(helper.make_node("Concat", ends, ["scores"], axis=1))
     features, scores = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", size])
-        for name, size in (("features", width), ("scores", len(stacks)))
+        for name, size in (("features", width), ("scores", sum(len(stack[-1].bias) for stack in stacks)))
     )
     graph = helper.make_graph(nodes, "specsense", [features], [scores], constants)
     return helper.make_model(
@@ -60,6 +60,6 @@ def to_onnx(stacks: Sequence[list[Affine]], front: Floats | None, basis: Floats 
     )
 
 
-def with_card(model: onnx.ModelProto, card: Card) -> bytes:
-    helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(card).decode()})
+def with_card(model: onnx.ModelProto, card: msgspec.Struct, key: str = METADATA_KEY) -> bytes:
+    helper.set_model_props(model, {key: msgspec.json.encode(card).decode()})
     return bytes(model.SerializeToString())

@@ -34,8 +34,8 @@ def low_pass(contract: Contract) -> Floats:
     return low_pass_matrix(contract.window, 2 * contract.margin + 1, BANDWIDTH)
 
 
-def build_model(layout: Layout, inputs: int, seed: int) -> Any:
-    """One output: the logit, which is the difference of the papers' two softmax inputs."""
+def build_model(layout: Layout, inputs: int, seed: int, outputs: int = 1) -> Any:
+    """A detector has one output: the logit, which is the difference of the papers' two softmax inputs."""
     keras.utils.set_random_seed(seed)
     layers = [keras.Input((inputs,))]
     if layout.convolution_filters:
@@ -45,7 +45,7 @@ def build_model(layout: Layout, inputs: int, seed: int) -> Any:
             keras.layers.Flatten(),
         ]
     layers += [keras.layers.Dense(units, layout.activation) for units in layout.hidden]
-    return keras.Sequential([*layers, keras.layers.Dense(1)])
+    return keras.Sequential([*layers, keras.layers.Dense(outputs)])
 
 
 def dense_layers(model: Any) -> list[Any]:

@@ -57,7 +57,7 @@ function showEvents(events) {
     hertz((e.freq_lower_hz + e.freq_upper_hz) / 2, 7),
     hertz(e.freq_upper_hz - e.freq_lower_hz, 3),
     e.snr_db == null ? "" : `${e.snr_db.toFixed(1)} dB`,
-    [e.ongoing && "ongoing", e.ofdm && `OFDM ${e.ofdm.fft_len}/${e.ofdm.cp_len}`, ...e.flags].filter(Boolean).join(", "),
+    [e.ongoing && "ongoing", e.ofdm ? `OFDM ${e.ofdm.fft_len}/${e.ofdm.cp_len}` : e.kind, ...e.flags].filter(Boolean).join(", "),
   ])));
 }
 

@@ -1,0 +1,1 @@
+"""From events to the transmitters behind them, and alerts when those change."""

@@ -1,0 +1,1 @@
+"""Says what kind of signal some samples hold, and measures its keying."""
