@@ -2,9 +2,10 @@
 
 ./run python benchmarks/emitters.py band [HOURS [SEED]]    each transmitter against its emitter, and any alerts
 ./run python benchmarks/emitters.py newcomer [TRIALS]      how soon an alert comes through mosquitto
-./run python benchmarks/emitters.py flood [SECONDS]        10,000 bursts a second, at 20 MS/s
+./run python benchmarks/emitters.py flood [SECONDS [MS/S [none]]]    10,000 bursts a second; `none` names nothing
 """
 
+import gc
 import json
 import queue
 import resource
@@ -33,7 +34,7 @@ FAULTS = {"dc_i": 0.5, "dc_drift": 0.2, "ripple_db": 1.5, "edge_loss_db": 6, "iq
 
 
 def transmitters(seed: int) -> list[dict[str, Any]]:
-    """In 250 kHz: 15 plain sensors, of which four share two channels; one that drifts, a hopper, two pulse trains and a voice."""
+    """In 250 kHz: 15 sensors, four of them on two channels; one that drifts, a hopper, two pulse trains, a voice."""
     rng = np.random.default_rng(seed)
     signals = [
         {"kind": "fsk", "symbol_rate": 2400},
@@ -105,9 +106,7 @@ def band(folder: Path, hours: float = 1, seed: float = 0) -> None:
             print("Wrong:", table, "gave", [(e["id"], e["events"], e["period_s"]) for e in own])
     strays = [emitter["events"] for emitter in found if owner(emitter) < 0 or emitter["events"] <= 2]
     alerts = (folder / "alerts").read_text().splitlines()
-    print(
-        f"{right} of {len(sent)} are one emitter with the right period; {len(strays)} strays {strays}; {len(alerts)} alerts"
-    )
+    print(f"{right} of {len(sent)} are right; strays with {strays} events; {len(alerts)} alerts")
 
 
 def newcomer(folder: Path, trials: float = 5) -> None:
@@ -151,36 +150,37 @@ class _Count(Output):
                     self.memory.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 
 
-def flood(folder: Path, seconds: float = 10) -> None:
+def flood(folder: Path, seconds: float = 10, megahertz: float = 20, kinds: str | None = None) -> None:
     """Half a second of FSK bursts of 0.3 ms on 20 channels, again and again, as a replay and then live."""
-    rng, path = np.random.default_rng(0), folder / "flood_20000k.cf32"
-    samples, bursts = white_noise(rng, 10**7), Reader(Fsk(index=0.7, bt=0.5).chunks(rng)).take(10**6)
-    bursts = np.interp(np.arange(10**6) / 6, np.arange(10**6), bursts).astype(np.complex64)
+    rng, path, step = np.random.default_rng(0), folder / f"flood_{megahertz * 1000:.0f}k.cf32", round(megahertz * 100)
+    samples, slowly = white_noise(rng, 5000 * step), np.arange(3 * step) / 6
+    reader = Reader(Fsk(index=0.7, bt=0.5).chunks(rng))
     # Even and odd channels take turns, so that none is used again at once.
     channels = np.concatenate([2 * rng.permutation(10) + turn % 2 for turn in range(500)])
-    for number, channel in enumerate(channels[:4997]):
-        burst = bursts[(at := rng.integers(990_000)) : at + 6000] * oscillator((channel - 9.5) / 24, 0, 6000)
-        samples[2000 * number :][:6000] += np.float32(rng.uniform(0.7, 2)) * burst
+    for number, channel in enumerate(channels[:4996]):
+        burst = np.interp(slowly, np.arange(step), reader.take(step)) * oscillator((channel - 9.5) / 24, 0, 3 * step)
+        samples[step * number + rng.integers(step) :][: 3 * step] += rng.uniform(0.7, 2) * burst
     (samples * np.float32(0.01)).tofile(path)
+    gc.set_threshold(20_000)  # as the command does
     for live in (False, True):
         radio = {"loop": True, "duration": seconds, "realtime": live}
         job = {
             "source": str(path),
             "radio": radio,
             "alerts": {"learn": 1},
-            "sensor": {"kinds": (sys.argv[3:] or [None])[0]},
+            "sensor": {"kinds": kinds},
         }
         wiring, count = Wiring(load(Job, job)), _Count()
         Run(wiring, extra=[count]).run()
         speed = wiring.feed.received / (time.perf_counter() - count.began) / 1e6
         print(
             f"{'live' if live else 'replay'}: {speed:.1f} MS/s, {wiring.feed.dropped} dropped; {count.events} events,"
-            f" {count.named} named, {len(wiring.memory.profiles)} emitters, {count.alerts} alerts; peak MB {count.memory}"
+            f" {count.named} named;"
+            f" {len(wiring.memory.profiles)} emitters, {count.alerts} alerts; peak MB {count.memory}"
         )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"band": band, "newcomer": newcomer, "flood": flood}[sys.argv[1]](
-            Path(scratch), *map(float, sys.argv[2:3] + sys.argv[3:] * (sys.argv[1] == "band"))
-        )
+        arguments = (word if word == "none" else float(word) for word in sys.argv[2:])
+        {"band": band, "newcomer": newcomer, "flood": flood}[sys.argv[1]](Path(scratch), *arguments)

@@ -9,6 +9,8 @@ from support import ROOT, noise, run, specsense
 
 from specsense_blocks import Event
 from specsense_blocks.outputs.history import read_events, read_periods
+from specsense_blocks.outputs.history_emitters import read_emitters
+from specsense_blocks.outputs.history_file import query
 
 
 @pytest.fixture
@@ -31,7 +33,11 @@ def test_the_history_gives_the_same_report_in_place_of_the_old_one(released):
 def test_the_configuration_runs_and_adds_to_its_history_and_events(released):
     history, events = released / "history.sqlite", released / "events.jsonl"
     periods, (count, _), lines = read_periods(history, False), read_events(history, 1), events.read_text()
+    stored = "SELECT * FROM events ORDER BY run, id"
+    rows = query(history, stored)
+    assert read_emitters(history) == [] and query(history, "PRAGMA user_version") == [(1,)]
     specsense("daemon", released / "daemon.toml")
+    assert read_emitters(history) and set(rows) < set(query(history, stored))
     assert all(period in read_periods(history, False) for period in periods)
     assert read_events(history, 1)[0] > count > 0
     assert events.read_text().startswith(lines) and len(events.read_text()) > len(lines)

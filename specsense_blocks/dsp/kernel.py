@@ -30,12 +30,12 @@ def _version(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, nogil: bool = True, **options: bool) -> Function:
     # Numba renews a cached kernel when its own file changes, but not when one that it calls does. Those lie in
     # its own folder or in this one, so the name of its cache depends on both.
     folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
     function.__qualname__ += f"_{sum(map(_version, folders)):x}"
-    jit = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
+    jit = numba.njit(cache=True, nogil=nogil, fastmath=_FAST_MATH, error_model="numpy", **options)
     return cast(Function, jit(function))
 
 
@@ -47,6 +47,11 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """A kernel that makes no arrays, and so need not count references to them. That matters in short loops."""
     return _compile(function, _nrt=False)
+
+
+def brief(function: Function) -> Function:
+    """An `inner` kernel of a few microseconds. It keeps the GIL, which can take milliseconds to get back."""
+    return _compile(function, nogil=False, _nrt=False)
 
 
 def c_function(name: str, address: Any, signature: Any) -> Any:

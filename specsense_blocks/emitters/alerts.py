@@ -16,6 +16,7 @@ _CLEARLY_ANOTHER = ANOTHER + 0.5
 _CONFIRMING, _CONFIRM_S = 3, 3600.0  # doubtful events, and the time within which they must come
 _GONE_S = 60.0  # the least silence that ends the alert of a new emitter
 _CHANCE = 1e-7  # that so many bursts in a row are missed; a day of 20 sensors has about 100,000 bursts
+_HOPS, _HOPS_S = 8, 10.0  # events on one channel, or seconds, by which a hopper would have been recognised
 _REGULAR = 5  # events before an emitter can be missed
 
 
@@ -36,29 +37,26 @@ class Alerts:
         confirmed = profile.doubted >= _CONFIRMING and lately[-1].start_s - lately[0].start_s < _CONFIRM_S
         if learning or profile.name or "floor_rise" in event.flags:
             profile.known = certain or profile.events > 1
-        elif confirmed or (certain and self._stands_out(event, match)):
+        elif (confirmed or (certain and _stands_out(event, match))) and not self._may_hop(profile):
             profile.known = True
             if sum(kind == "new" for kind, _ in self.open) < MAX_OPEN:
                 self.begin("new", profile.id, f"New emitter {profile.id}: {_describe(profile)}", profile)
 
-    def _stands_out(self, event: Event, match: Match) -> bool:
-        """Whether one event is enough. If it is like another newcomer's, the two may yet prove to be a hopper."""
-        profile = match.profile
-        if event.duration_s > 1 and not match.accompanied:
-            return True
-        if match.accompanied or (profile.doubted <= 1 and match.departure < _CLEARLY_ANOTHER):
+    def _may_hop(self, profile: Profile) -> bool:
+        """Whether it is so like another newcomer that the two may yet prove to be one hopper."""
+        if (profile.doubted >= _HOPS and not profile.hops) or (
+            profile.doubted > 1 and profile.last_s - profile.first_s > _HOPS_S
+        ):
             return False
-        return profile.doubted > 1 or not any(
-            ("new", twin.id) in self.open and (twin.hops or twin.events < 2) and twin.last_s > self.now_s - _GONE_S
-            for twin in self._emitters.lookalikes(profile)
-        )
+        twins = self._emitters.lookalikes(profile) if self.open else []
+        return any(("new", twin.id) in self.open and twin.first_s > profile.first_s - _GONE_S for twin in twins)
 
     def review(self, observed_s: float, timed: bool) -> None:
         """After `observed_s` more of listening."""
         for profile in self._emitters.profiles.values():
             lower_hz, upper_hz = profile.band
             if upper_hz > self.band[0] and lower_hz < self.band[1] and not profile.on_air:
-                profile.quiet_s = max(min(profile.quiet_s + observed_s, self.now_s - profile.last_s), 0)
+                profile.quiet_s = max(min((profile.quiet_s or 0) + observed_s, self.now_s - profile.last_s), 0)
                 if timed and profile.quiet_s > LAG_S and not profile.missing and self._overdue(profile):
                     profile.missing, self._emitters.changed[profile.id] = True, profile
                     if not profile.name and ("new", profile.id) not in self.open:
@@ -107,7 +105,7 @@ class Alerts:
         ):
             return False
         periods = max(math.log(_CHANCE) / math.log(rhythm.missed), 3) + 0.5
-        return profile.quiet_s > max(periods * rhythm.period_s, 2 * profile.longest_quiet_s) + LAG_S
+        return (profile.quiet_s or 0) > max(periods * rhythm.period_s, 2 * profile.longest_quiet_s) + LAG_S
 
     def _over(self, kind: AlertKind, number: int) -> str | None:
         if (profile := self._emitters.profiles.get(number)) is None:
@@ -117,10 +115,16 @@ class Alerts:
             return "has been given a name"
         if kind == "missing":
             return None if profile.missing else "is back"
-        if profile.missing or profile.quiet_s > max(_GONE_S, 3 * profile.longest_quiet_s):
+        if profile.missing or (profile.quiet_s or 0) > max(_GONE_S, 3 * profile.longest_quiet_s):
             return "has gone quiet"
         stayed = profile.last_s - self.open[kind, number].time_s > max(self._learn_s, _GONE_S)
         return "has stayed, and is now known" if stayed else None
+
+
+def _stands_out(event: Event, match: Match) -> bool:
+    """Whether a strong event cannot be a known emitter's odd one."""
+    clearly = event.duration_s > 1 or match.departure >= _CLEARLY_ANOTHER or match.profile.doubted > 1
+    return clearly and not match.accompanied
 
 
 def _place(profile: Profile) -> str:

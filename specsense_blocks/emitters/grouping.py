@@ -14,6 +14,7 @@ from specsense_blocks.records import Emitter, Event
 MAX_EMITTERS = 2000
 _MAX_CANDIDATES = 12  # for one event, the nearest in frequency
 _YOUNG = 32  # events, while the period still reaches back to the first
+_STREAM_HZ = 500  # events a second
 _HOPPING = 0.75  # the departure of being anywhere in a hopper's range
 # Regrouping may be tried this often a second, and this often at once.
 _TRIES_HZ, _TRIES = 20.0, 400.0
@@ -52,6 +53,7 @@ class Emitters:
         # A row for each emitter: its centre, how far from that it may be heard, and the logarithm of its length.
         self._table, self._rows, self._owners = np.empty((3, 64)), dict[int, int](), list[Profile]()
         self._tries, self._tried_s = _TRIES, -math.inf
+        self._latest: Profile | None = None
         for profile in profiles:
             profile.on_air = None
             self._file(profile)
@@ -72,6 +74,11 @@ class Emitters:
                 earlier.on_air = None
             return None
         sighting = Sighting.of(event)
+        if (busy := self._latest) and not (earlier or event.ongoing) and _in_its_stream(busy, sighting):
+            if busy.add(sighting, self._timed):
+                self._latest = None  # once a second, the others get their turn
+            self.changed[busy.id] = busy
+            return Match(busy, sighting, 0.0, False)
         best, departure, accompanied, senders = self._likeliest(sighting, event.ongoing, own)
         if senders and not (own and own.name):
             self._excuse(sighting, senders, earlier, event.ongoing)
@@ -88,6 +95,7 @@ class Emitters:
         elif best.add(sighting, self._timed) and self._timed and self._may_try(sighting.start_s):
             best = self._regroup(best, sighting)
         self._file(best)
+        self._latest = best
         return Match(best, sighting, departure, accompanied)
 
     def lookalikes(self, profile: Profile) -> list[Profile]:
@@ -112,7 +120,7 @@ class Emitters:
                 departure += habits.departure(sighting, ongoing) + (0 if due is None else -1 if due else 1)
             if departure < least:
                 best, least = profile, departure
-            if profile.known and not profile.hops:
+            if profile.known and not profile.hops and sighting.duration_s < 3 * habits.usual.duration_s:
                 accompanied = accompanied or bool(due) or _together(profile.on_air or profile.recent[-1], sighting)
             if abs(2 * sighting.centre_hz - lower_hz - upper_hz) < sighting.width_hz + upper_hz - lower_hz:
                 touched.append(profile)
@@ -168,7 +176,7 @@ class Emitters:
         keeper = min(members, key=lambda member: (not member.name, member.id))
         centres = [edge for member in members for edge in member.hops or [member.habits.usual.centre_hz]]
         keeper.hops, keeper.known = (min(centres), max(centres)), any(member.known for member in members)
-        keeper.first_s, keeper.quiet_s = min(member.first_s for member in members), 0.0
+        keeper.first_s, keeper.quiet_s = min(member.first_s for member in members), keeper.quiet_s and 0.0
         sightings = [each for member in members for each in member.recent]
         keeper.recount(sightings, sum(member.events for member in members), self._timed)
         for member in members:
@@ -211,10 +219,19 @@ class Emitters:
         if last is not profile:
             self._owners[row], self._rows[last.id], self._table[:, row] = last, row, self._table[:, len(self._owners)]
         del self.profiles[profile.id]
+        self._latest = None
         self.changed.pop(profile.id, None)
         self.gone[profile.id] = profile.record("merged", into.id) if into else profile.record("forgotten")
         if len(self.gone) > MAX_EMITTERS:  # nobody is emptying it
             del self.gone[next(iter(self.gone))]
+
+
+def _in_its_stream(profile: Profile, sighting: Sighting) -> bool:
+    """Whether an event fits an emitter that sends so often that there is no time to ask the others."""
+    if profile.events < _STREAM_HZ or profile.span_s * _STREAM_HZ > profile.events:
+        return False
+    lower_hz, upper_hz = profile.band
+    return lower_hz < sighting.centre_hz < upper_hz and profile.habits.departure(sighting, False) < 1
 
 
 def _together(a: Sighting, b: Sighting) -> bool:

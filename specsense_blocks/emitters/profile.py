@@ -26,7 +26,7 @@ class Profile(msgspec.Struct, kw_only=True, eq=False):
     # These count only the time for which its frequency was being observed.
     on_s: float = 0.0
     span_s: float = 0.0  # from the first event's start to the last one's
-    quiet_s: float = 0.0  # since the last event
+    quiet_s: float | None = None  # since the last event; None if nobody is counting, and all the time was observed
     longest_quiet_s: float = 0.0
     hops: tuple[float, float] | None = None  # the range of a hopper's centres
     known: bool = False  # it was learnt or has been announced, and so is not new any more
@@ -60,11 +60,13 @@ class Profile(msgspec.Struct, kw_only=True, eq=False):
         """Returns whether the habits were worked out again."""
         self._end_quiet(sighting)
         self.events, self.on_s = self.events + 1, self.on_s + sighting.duration_s
+        if self.recent and sighting.stop_s < self.recent[-1].start_s - 1:  # the clock has gone back
+            self.recent, self.last_s = [], sighting.stop_s
         self.recent.append(sighting)
         del self.recent[: -(_KEPT_HOPPING if self.hops else _KEPT)]
         if self.hops:
             self.hops = min(self.hops[0], sighting.centre_hz), max(self.hops[1], sighting.centre_hz)
-        if stale := self.events <= _EVERY_TIME or abs(sighting.start_s - self.habits.usual.start_s) >= 1:
+        if stale := len(self.recent) <= _EVERY_TIME or abs(sighting.start_s - self.habits.usual.start_s) >= 1:
             self.habits = Habits.of(self.recent, timed)
         return stale
 
@@ -111,8 +113,8 @@ class Profile(msgspec.Struct, kw_only=True, eq=False):
 
     def _end_quiet(self, sighting: Sighting) -> None:
         if self.recent and not self.on_air:
-            quiet_s = min(sighting.start_s - self.last_s, self.quiet_s + LAG_S)
+            quiet_s = min(sighting.start_s - self.last_s, math.inf if self.quiet_s is None else self.quiet_s + LAG_S)
             self.span_s += max(quiet_s + self.recent[-1].duration_s, 0)
             self.longest_quiet_s = max(self.longest_quiet_s, quiet_s * (not self.missing))
-        self.on_air, self.quiet_s, self.missing = None, 0.0, False
+        self.on_air, self.quiet_s, self.missing = None, self.quiet_s and 0.0, False
         self.last_s = max(self.last_s, sighting.stop_s)

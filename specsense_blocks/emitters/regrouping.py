@@ -65,16 +65,20 @@ def lodger(profile: Profile) -> list[Sighting]:
         lambda sighting: math.log(sighting.duration_s) / LENGTH,
         lambda sighting: sighting.power_dbfs / LEVEL_DB,
     ]
-    for trait in traits:
-        for cluster in _clusters(sightings, trait):
-            # Bursts that collided stand apart too, but they came when they were due.
-            if SETTLED < len(cluster) < len(sightings) - 1 and not all(
-                habits.due(s, True) is not False and habits.rhythm for s in cluster
-            ):
-                rhythm = find_rhythm([sighting.start_s for sighting in cluster])
-                # One channel of a hopper keeps its clock too, but misses most of its ticks.
-                if rhythm and rhythm.strays < 0.2 and rhythm.missed < 0.4:
-                    return cluster
+    clusters = [cluster for trait in traits for cluster in _clusters(sightings, trait)]
+    clusters += [
+        [each for each in sightings if each.kind == kind] for kind in sorted({s.kind for s in sightings if s.kind})
+    ]
+    for cluster in clusters:
+        # Bursts that collided stand apart too, but they came when they were due.
+        punctual = habits.rhythm and all(habits.due(sighting, True) is not False for sighting in cluster)
+        if SETTLED < len(cluster) < len(sightings) - 1 and not punctual:
+            rhythm = find_rhythm([sighting.start_s for sighting in cluster])
+            # One channel of a hopper keeps its clock too, but misses most of its ticks.
+            if rhythm and rhythm.strays < 0.2 and rhythm.missed < 0.4:
+                theirs = habits._replace(rhythm=rhythm)  # its bursts that were not named go with it
+                moved = [each for each in sightings if each in cluster or (not each.kind and theirs.due(each, False))]
+                return moved if len(moved) < len(sightings) - 1 else []
     return []
 
 

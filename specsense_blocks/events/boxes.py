@@ -17,7 +17,7 @@ _BAND_DEPTH, _TIME_DEPTH = 64.0, 32.0  # a box ends 18 dB under its signal in fr
 _NATS = 8.0  # a signal has ended when that is e^8 times likelier than that it goes on
 _GAP_SYMBOLS = 128  # the longest silence inside a transmission, in reciprocal bandwidths
 _FLANK, _SIDEBANDS = 12, 0.1  # the bins beside a carrier that are tested, and the least share of its power that counts
-_STEADY = 0.15  # what fading and noise do to the amplitude of a constant envelope, within a page
+_STEADY = 0.05  # what noise does to the amplitude of a constant envelope, within a page
 _STRANGERS = 4  # lines in one band that are compared with its highest
 LEAST_GAP = 1.5  # cells
 # `gap` is in frames. A box is `sure` if its tile met the false-event budget on its own.
@@ -54,7 +54,8 @@ def _take(rows: Floats, tiles: Floats, limits: Floats, longest_gap: float, boxes
             box.sure = mean > limits[1, height, width]
             _grow(rows, box, longest_gap)
             _wipe(rows, box)
-            if _mean(seed, lower, upper) > 0.99 * mean:
+            # A tile that yields nothing would come again and again. One that led to a strong signal may hold more.
+            if box.level < 2 * MARGIN and _mean(seed, lower, upper) > 0.99 * mean:
                 seed[:, lower:upper] = WIPED
     return count
 

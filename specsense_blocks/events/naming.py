@@ -51,13 +51,17 @@ class Namer:
         if the two prove to be the tones of one FSK signal.
         """
         hop, bins = self._plan.size // 2, track.upper - track.lower
-        if track.ofdm or (ended and not self._affordable(track)):
+        if track.ofdm:
+            return None
+        if not self._affordable(track):
+            if track.looks:  # what it has would not join up with the next page
+                track.looks.excerpt = Excerpt(max(track.looks.excerpt.begin, page.stop * hop))
             return None
         if track.looks is None or bins > 2 * track.looks.bins:  # it was only a part that has been looked at
             track.looks, track.name = Looks(bins, Excerpt(round((track.start - 0.5) * hop))), UNNAMED
         looks, last, twin = track.looks, round((track.stop + 0.5) * hop), None
         end = last if ended else page.stop * hop
-        while looks.excerpt.begin < end:
+        while looks.excerpt.begin < end and self._credit > 0:
             band = self._band(track)
             wanted = min(round(LONGEST / band.width), _MAX_SAMPLES)
             stop = looks.excerpt.collect(page, wanted, end)
@@ -88,8 +92,6 @@ class Namer:
 
     def _look(self, track: Track, parts: list[Samples], band: Band, whole: bool) -> Verdict | None:
         plan, length, bins = self._plan, sum(map(len, parts)), track.upper - track.lower
-        if not self._affordable(track):
-            return None
         # Known white noise has been scaled to unit power by now.
         density = float(track.noise[track.lower : track.upper].sum()) / bins
         scale = 1 / density if plan.white else 1.0

@@ -40,10 +40,13 @@ class Identifier:
     def update(self, track: Track, page: Page, ended: bool) -> None:
         """Collect the track's samples from a page, and search them once there are enough or it has ended."""
         bins, hop = track.upper - track.lower, self._size // 2
-        power = max((piece.spectrum.sum() for piece, _, _ in track.recent), default=0.0)
+        power = max([piece.power for piece, _, _ in track.recent], default=0.0)
         if power > LIKE * track.sampled_power and not track.ofdm:  # it has become far stronger, so it starts afresh
             track.samples, track.sampled_power = [], power
         if track.samples is None or bins < MIN_CARRIERS // 2:
+            return
+        if ended and self._credit <= -_CREDIT * bool(self._last):
+            track.samples = None
             return
         begin = round((max(track.start, page.first) if track.samples else track.start) * hop)
         end = round((track.stop if ended else min(track.stop, page.stop)) * hop)

@@ -124,9 +124,9 @@ def _one_signal(a: np.record, b: np.record, of_a: Floats, of_b: Floats) -> bool:
     if _correlation(ours, theirs) < 0 and 4 * (ours + theirs).var() < ours.var() + theirs.var():
         # Two packets may follow each other by chance. They then change places once, or have nothing else in common.
         either = of_a + of_b > (ours + theirs).mean() / _STEP
-        higher = of_a[either] > of_b[either]
-        throughout = len(higher) < 4 * _SIDE or _correlation(of_a[either], of_b[either]) < -0.5
-        return bool(throughout and (higher[1:] != higher[:-1]).sum() > 1 and (stop - first > 1 or widest <= _TONE))
+        turns = (((of_a[1:] > of_b[1:]) != (of_a[:-1] > of_b[:-1])) & either[1:] & either[:-1]).sum()
+        throughout = either.sum() < 4 * _SIDE or _correlation(of_a[either], of_b[either]) < -0.5
+        return bool(throughout and turns > 1 and (stop - first > 1 or widest <= _TONE))
     longer = max(a["stop"] - a["first"], b["stop"] - b["first"])
     if 4 * (stop - first) > 3 * longer and _correlation(of_a[first + 1 : stop - 1], of_b[first + 1 : stop - 1]) < -0.5:
         return True

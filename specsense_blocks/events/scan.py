@@ -8,7 +8,7 @@ import numpy as np
 
 from specsense_blocks.arrays import Array, Floats, Indices
 from specsense_blocks.dsp import buffers
-from specsense_blocks.dsp.kernel import inner
+from specsense_blocks.dsp.kernel import inner, kernel
 from specsense_blocks.dsp.smoothing import runs
 from specsense_blocks.dsp.tails import UNEVEN_GAIN, gamma_log_sf, hann_variance, widen, z_score
 from specsense_blocks.dsp.tiles import cell_sizes
@@ -60,33 +60,63 @@ def _pieces(page: Page, boxes: Array, floor: Floor, noise: _Noise) -> list[Piece
     (excess, _), (flags, gains, rises) = _above_noise(page, whitened=False), noise
     seen, origin = flags & UNUSABLE == 0, page.first - page.context - 0.5
     density = floor.density * np.sort(gains[seen])[np.count_nonzero(seen) // 2]
-    envelopes, spectra, spreads = [], [], []
-    for first, stop, lower, upper, _, level, _ in boxes.tolist():
-        envelopes.append(excess[:, lower:upper].sum(axis=1).astype(float))
-        spectra.append(excess[first:stop, lower:upper].sum(axis=0).astype(float) / (stop - first))
-        spreads.append(density[lower:upper].sum() * hann_variance(upper - lower, 1) ** 0.5)
-        if level > 2 * MARGIN:  # a weaker box may overlap it
-            excess[max(first - 1, 0) : stop + 1, lower:upper] = 0
     contrasts, pedestal = len(boxes), (rises - 1) * gains * floor.noise.sum()
+    envelopes, spectra, spreads = _profiles(excess, boxes, density)
     if rises.max() > 1:
-        boxes = np.concatenate([boxes, _raised(boxes, envelopes, noise, pedestal, np.flatnonzero(floor.fill < 0.5))])
-    for first, stop, lower, upper, *_ in boxes[contrasts:].tolist():
-        envelopes.append(pedestal)
-        spectra.append(density[lower:upper] * pedestal[first:stop].mean() / density.sum())
-        spreads.append(density.sum())
-    relations = relate(boxes, np.array(envelopes), np.array(spreads), flags & CLIPPING != 0, page.plan.size)
-    pieces = []
+        raised = _raised(boxes, envelopes, noise, pedestal, np.flatnonzero(floor.fill < 0.5))
+        flat = [density[a:b] * pedestal[first:stop].mean() / density.sum() for first, stop, a, b, *_ in raised.tolist()]
+        boxes, spectra = np.concatenate([boxes, raised]), np.concatenate([spectra, *flat])
+        envelopes = np.vstack([envelopes, *[pedestal] * len(raised)])
+        spreads = np.append(spreads, [density.sum()] * len(raised))
+    relations = relate(boxes, envelopes, spreads, flags & CLIPPING != 0, page.plan.size).tolist()
+    facts, pieces, done = _facts(boxes, envelopes, spectra, flags, rises).tolist(), [], 0
     for index, (first, stop, lower, upper, sure, level, gap) in enumerate(boxes.tolist()):
-        late, early, head, tail = _ends(envelopes[index][first:stop], level)
-        piece = Piece(origin + first + late, origin + stop - early, lower, upper, spectra[index], density, level, gap)
+        (late, early, head, tail, power, clipping, rise), spectrum = facts[index], spectra[done : done + upper - lower]
+        piece = Piece(origin + first + late, origin + stop - early, lower, upper, spectrum, density, power, level, gap)
         piece.head, piece.tail, piece.sure, piece.flat = head, tail, bool(sure), index >= contrasts
-        piece.flags = int(np.bitwise_or.reduce(flags[first:stop])) & CLIPPING
-        piece.parent, piece.vote, piece.label = relations[index].tolist()
+        piece.flags, (piece.parent, piece.vote, piece.label) = int(clipping), relations[index]
         # What is barely above a pedestal is the ripple of its spectrum.
-        ripple = not piece.flat and level < 2 - 1 / MARGIN and rises[first:stop].mean() > STEP
+        ripple = not piece.flat and level < 2 - 1 / MARGIN and rise > STEP
         piece.wanted = stop > page.context and first < len(flags) - page.context and not ripple
         pieces.append(piece)
+        done += upper - lower
     return pieces
+
+
+@kernel
+def _profiles(excess: Floats, boxes: Array, density: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each box's power in every frame of the page, its mean spectrum, and what noise does to that power.
+
+    The spectra follow each other in one array. Strong boxes are taken out of `excess`, as weak ones may overlap them.
+    """
+    bins, done = 0, 0
+    for box in boxes:
+        bins += box.upper - box.lower
+    envelopes, spectra, spreads = np.zeros((len(boxes), len(excess))), np.zeros(bins), np.zeros(len(boxes))
+    for index, box in enumerate(boxes):
+        spectrum, done = spectra[done : done + box.upper - box.lower], done + box.upper - box.lower
+        for frame in range(len(excess)):
+            cells = excess[frame][box.lower : box.upper]
+            envelopes[index, frame] = cells.sum()
+            for n in range(len(cells) * (box.first <= frame < box.stop)):
+                spectrum[n] += cells[n] / (box.stop - box.first)
+            for n in range(len(cells) * (box.level > 2 * MARGIN and box.first - 1 <= frame <= box.stop)):
+                cells[n] = 0
+        spreads[index] = density[box.lower : box.upper].sum() * hann_variance(len(spectrum), 1) ** 0.5
+    return envelopes, spectra, spreads
+
+
+@kernel
+def _facts(boxes: Array, envelopes: Floats, spectra: Floats, flags: Array, rises: Floats) -> Floats:
+    """For each box: its `_ends`, its power, whether it clipped, and the mean rise of the band under it."""
+    facts, done = np.zeros((len(boxes), 7)), 0
+    for index, box in enumerate(boxes):
+        row = facts[index]
+        row[0], row[1], row[2], row[3] = _ends(envelopes[index][box.first : box.stop], box.level)
+        row[4], done = spectra[done : done + box.upper - box.lower].sum(), done + box.upper - box.lower
+        for frame in range(box.first, box.stop):
+            row[5], row[6] = max(row[5], flags[frame] & CLIPPING), row[6] + rises[frame] / (box.stop - box.first)
+    return facts
 
 
 def errors_of(estimate: Estimate) -> tuple[float, ...]:
@@ -121,7 +151,7 @@ def _limits(frames: int, size: int, budget: float, errors: tuple[float, ...]) ->
     return np.exp(low).reshape(2, *heights.shape)
 
 
-def _raised(boxes: Array, envelopes: list[Floats], noise: _Noise, pedestal: Floats, bins: Indices) -> Array:
+def _raised(boxes: Array, envelopes: Floats, noise: _Noise, pedestal: Floats, bins: Indices) -> Array:
     """A box for each run of frames whose whole band is up. A stronger signal's splatter is one box, though keyed."""
     raised, found = noise.rises > 1, []
     for (first, stop, *_), envelope in zip(boxes.tolist(), envelopes, strict=True):

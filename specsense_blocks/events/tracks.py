@@ -1,5 +1,8 @@
 """Links pieces into tracks, so that one transmission is one event through keying, fading and chirping."""
 
+import itertools
+import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +16,7 @@ MAX_TRACKS = 1024  # open at once
 LIKE = 10.0  # pieces within this factor in power may be one signal; a larger, sudden step is another transmitter
 _TOUCHING = 4  # bins; the width of the window's main lobe
 _NARROW = 6  # times narrower than another, at which a piece is more likely another signal
+_STRIPS = 64
 _EVIDENCE = 40.0  # a silence counts once it holds this many nats, twice what it takes to find a signal
 
 
@@ -26,6 +30,7 @@ class Piece:
     upper: int
     spectrum: Floats  # the mean power above the noise in those bins
     noise: Floats  # in all bins
+    power: float  # the sum of `spectrum`
     level: float = 1.0  # its mean power over the noise
     gap: float = 0.0  # the frames of silence that it may bridge
     head: float = 0.0  # its power as it begins,
@@ -41,7 +46,7 @@ class Piece:
     @property
     def fading(self) -> float:
         """The frames for which it may drop from view by chance, being faint."""
-        nats = (self.upper - self.lower) / 2 * (self.level - 1 - np.log(self.level))  # in a frame
+        nats = (self.upper - self.lower) / 2 * (self.level - 1 - math.log(self.level))  # in a frame
         return float(min(_EVIDENCE / (nats + 1e-9), 512))
 
 
@@ -85,8 +90,8 @@ class Track:
     @classmethod
     def of(cls, piece: Piece, since: float = -np.inf) -> "Track":
         """Energy before frame `since` has been counted already."""
-        energy = piece.spectrum * max(piece.stop - max(piece.start, since), 1e-3)
-        flat = float(energy.sum()) * piece.flat
+        frames = max(piece.stop - max(piece.start, since), 1e-3)
+        energy, flat = piece.spectrum * frames, piece.power * frames * piece.flat
         return cls(
             piece.start, piece.stop, piece.lower, piece.upper, energy, piece.noise, piece.flags, piece.sure, flat
         )
@@ -109,46 +114,62 @@ class Track:
 
 def link(tracks: list[Track], pieces: list[Piece], page: int) -> list[Track]:
     """Add a page's pieces to the open `tracks`. Returns the tracks that had an id and were merged into others."""
+    if not pieces:
+        return []
     homes: dict[int, Track] = {}
-    merged = []
+    merged, labelled, size = [], defaultdict[int, list[Track]](list), len(pieces[0].noise)
+    # Pieces are filed by the strips of the band that they touch, so that each meets only its neighbours.
+    strips = defaultdict[int, list[tuple[int, Track, Piece, int]]](list)
+    numbers = itertools.count()
+
+    def file(track: Track, piece: Piece, on: int) -> None:
+        entry = next(numbers), track, piece, on
+        for strip in range(piece.lower * _STRIPS // size, piece.upper * _STRIPS // size + 1):
+            strips[strip].append(entry)
+
+    for track in tracks:
+        for piece, on, _ in track.recent:
+            file(track, piece, on)
     for index, piece in enumerate(pieces):
         if piece.wanted:
-            earlier = [(t, a, on) for t in tracks for a, on, _ in t.recent if _continues(a, piece, on == page)]
-            new = Track.of(piece, max((a.stop for _, a, on in earlier if on != page), default=-np.inf))
+            near = range((piece.lower - _TOUCHING) * _STRIPS // size, (piece.upper + _TOUCHING) * _STRIPS // size + 1)
+            entries = sorted({entry for strip in near for entry in strips[strip]})
+            earlier = [(t.root, a, on) for _, t, a, on in entries if _continues(a, piece, on == page)]
+            new = Track.of(piece, max([a.stop for _, a, on in earlier if on != page], default=-np.inf))
             new.recent.append((piece, page, piece.stop + 1 + piece.gap + piece.fading))
-            twins = [homes[n].root for n in homes if pieces[n].label == piece.label]
-            same = dict.fromkeys([track for track, _, _ in earlier] + twins)
+            same = dict.fromkeys([track for track, _, _ in earlier] + [twin.root for twin in labelled[piece.label]])
             homes[index], *others = [*sorted(same, key=lambda track: track.id or np.inf), new]
             for other in others:
                 homes[index].absorb(other)
             merged += [other for other in others if other.id]
-            tracks[:] = [track for track in tracks if not track.successor] + [new] * (not others)
+            tracks += [new] * (not others)
+            labelled[piece.label].append(homes[index])
+            file(homes[index], piece, page)
+    tracks[:] = [track for track in tracks if not track.successor]
     for index, home in homes.items():
         piece, track = pieces[index], home.root
         apart = piece.parent in homes and homes[piece.parent].root is not track
         vote = piece.vote if apart else -(piece.parent < 0)
-        track.votes += vote * float(piece.spectrum.sum()) * (piece.stop - piece.start)
+        track.votes += vote * piece.power * (piece.stop - piece.start)
         track.parent = homes[piece.parent] if vote > 0 else track.parent
     return merged
 
 
 def _continues(a: Piece, b: Piece, same_page: bool) -> bool:
-    shared, (narrower, wider) = (
-        min(a.upper, b.upper) - max(a.lower, b.lower),
-        sorted((a.upper - a.lower, b.upper - b.lower)),
-    )
+    shared = min(a.upper, b.upper) - max(a.lower, b.lower)
     if shared < -_TOUCHING:
         return False
     a, b = (a, b) if a.start <= b.start else (b, a)
     overlap = min(a.stop, b.stop) - b.start
     if -overlap > 1 + max(a.gap, b.gap) + (not same_page) * min(a.fading, b.fading):
         return False
+    narrower, wider = sorted((a.upper - a.lower, b.upper - b.lower))
     if a.flat != b.flat:  # a wide hump belongs to its pedestal, but a narrow signal on top does not
         pedestal, hump = (a, b) if a.flat else (b, a)
         flicker = overlap >= hump.stop - hump.start <= 2  # in a frame or two, the pedestal's own spectrum is ragged
         belongs = flicker or (shared >= wider / 4 and overlap > 2)
-        return bool(belongs and hump.spectrum.sum() < LIKE * pedestal.spectrum.sum())
-    if not any(x < LIKE * y and y < LIKE * x for x, y in ((a.tail, b.head), (a.spectrum.sum(), b.spectrum.sum()))):
+        return bool(belongs and hump.power < LIKE * pedestal.power)
+    if not any(x < LIKE * y and y < LIKE * x for x, y in ((a.tail, b.head), (a.power, b.power))):
         return False
     if wider > _NARROW * narrower and not _widens(*sorted((a, b), key=lambda piece: piece.upper - piece.lower)):
         return False
@@ -164,7 +185,7 @@ def _widens(narrow: Piece, wide: Piece) -> bool:
     Either it is still there in the wide one's spectrum, or modulation has spread its power to both sides.
     """
     there = wide.spectrum[max(narrow.lower - wide.lower, 0) : max(narrow.upper - wide.lower, 0)].sum()
-    power, spread = narrow.spectrum.sum(), wide.spectrum.sum()
+    power, spread = narrow.power, wide.power
     if power < LIKE * there:
         return True
     central = abs(narrow.lower + narrow.upper - wide.lower - wide.upper) < (wide.upper - wide.lower) * 0.3

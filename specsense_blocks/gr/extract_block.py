@@ -1,11 +1,12 @@
 """Each signal's own samples, as PDUs."""
 
+import time
 from typing import Any
 
 import numpy as np
 import pmt
 
-from specsense_blocks.arrays import Samples
+from specsense_blocks.arrays import Array, Samples
 from specsense_blocks.gr.messages import to_pmt
 from specsense_blocks.gr.sensor_block import SensorBlock
 from specsense_blocks.outputs.extraction import Extract, Extractor
@@ -14,6 +15,7 @@ from specsense_blocks.records import Event
 from specsense_blocks.units import parse_hz
 
 MAX_PDU = 1 << 20  # samples; a longer signal comes in several
+_SILENCE_S = 1.5  # longer than any radio takes to fill a buffer
 _PORT = pmt.intern("pdus")
 
 
@@ -24,10 +26,30 @@ class ExtractBlock(SensorBlock):
         super().__init__(**options)
         self.message_port_register_out(_PORT)
         problems = Problems(lambda message: self.logger.warn(message))
-        extractor = Extractor(
+        self._extractor = Extractor(
             lambda extract: _Pdus(self, extract), parse_hz(least_rate or 1), self.sensor.config.live, problems
         )
-        self.outputs.add("extracts", extractor)
+        self.outputs.add("extracts", self._extractor)
+        self._fed_at = time.monotonic()
+
+    def work(self, input_items: list[Samples], output_items: list[Array]) -> int:
+        """A block learns that its stream has ended only once its messages can no longer be delivered.
+
+        So it leaves one sample unread, which keeps it running, and takes a long silence for the end.
+        """
+        if len(chunk := input_items[0]) > 1:
+            count = super().work([chunk[:-1]], output_items)
+        elif time.monotonic() - self._fed_at < _SILENCE_S:
+            time.sleep(0.002)
+            return 0
+        else:
+            count = min(super().work(input_items, output_items), self.guard.run(self._drain) or 1)
+        self._fed_at = time.monotonic()
+        return count
+
+    def _drain(self) -> None:
+        self._finish()
+        self._extractor.drain()
 
 
 class _Pdus:

@@ -177,8 +177,14 @@ def _keying(
         whole, part = int(middle + n * period), (middle + n * period) % 1
         levels[n], sure[n] = smooth[whole] * (1 - part) + smooth[whole + 1] * part, weights[whole]
     out = st.histogram(st.centred(levels, sure)[0], sure, -2.1, 2.1, 1, out)
-    seen = height > _LINE
-    return out, seen / period, _shift(levels, sure) if seen else _shift(smooth, weights)
+    if height <= _LINE:
+        return out, 0.0, _shift(smooth, weights)
+    # A filter lets the frequency settle on its tone only between symbols that are the same.
+    same = st.centred(levels, sure)[1] / 2
+    for n in range(count):
+        for other in (max(n - 1, 0), min(n + 1, count - 1)):
+            sure[n] *= 1 if abs(levels[other] - levels[n]) < same else 0.05
+    return out, 1 / period, _shift(levels, sure)
 
 
 @kernel

@@ -50,7 +50,7 @@ class Downconverter:
 
 
 def _clear_share(samples: Samples, least: float) -> float:
-    """A wider passband keeps edges sharper. It may grow until the spectrum rises to a neighbour, or admits much noise."""
+    """A wider passband keeps edges sharper. It grows until it meets a neighbour, or admits much noise."""
     frames = samples[: len(samples) // _BINS * _BINS].reshape(-1, _BINS) * np.hanning(_BINS).astype(np.float32)
     spectrum = (np.abs(np.fft.fft(frames)) ** 2).sum(axis=0)
     core = int(least * _BINS / 2) + 1

@@ -76,11 +76,15 @@ class Extractor(Output):
             elif type(event) is Event and event.listed and not (self._live and "steady" in event.flags) and self._held:
                 self._jobs[event.id] = _Job(event, event.sample_start - self._padding(event))
 
+    def drain(self) -> None:
+        """Write all that is owed, with the samples that there are."""
+        self._advance(1 << 62, 1 << 62)
+        while self._writing:
+            self._writing.popleft().result()
+
     def close(self) -> None:
         with self._writer:
-            self._advance(1 << 62, 1 << 62)
-            for writing in self._writing:
-                writing.result()
+            self.drain()
 
     def _rate_hz(self, event: Event, source_hz: float) -> float:
         needed_hz = max(passband_hz(event) * (1 + 2 * TRANSITION), self._least_rate_hz)

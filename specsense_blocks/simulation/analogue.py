@@ -22,7 +22,7 @@ def _tones(rng: Generator, highest: float) -> Iterator[Array]:
 
 
 def _voice(rng: Generator, highest: float) -> Iterator[Array]:
-    """Noise and the harmonics of a pitch, with or without pre-emphasis. They come in syllables, and are limited to 1."""
+    """Noise and the harmonics of a pitch, with or without pre-emphasis, in syllables and limited to 1."""
     frequencies = np.fft.rfftfreq(CHUNK) / highest
     shape = (frequencies > 0.03) * (frequencies < 1) / (frequencies + 0.1) ** rng.uniform(-0.7, 1.5)
     while True:

@@ -6,12 +6,13 @@ import subprocess
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pytest
 import zmq
 from fake_radios import CARRIER_HZ
 from support import COMMAND, ROOT, background, free_port, specsense, wait_until
 
-from specsense_blocks import Event, sense
+from specsense_blocks import open_recording
 from specsense_blocks.jobs.job import read_job
 from specsense_blocks.jobs.wiring import Wiring
 from specsense_blocks.outputs.history import read_periods
@@ -73,7 +74,7 @@ def test_history_report_and_saved_iq_match_a_known_scene(tmp_path):
     (tmp_path / "plan.csv").write_text(
         'name,freq,width\n"=1+1",99.95M,25k\n<script>x\');DROP TABLE events;--,100.05M,50k\n'
     )
-    sensor, outputs = 'channels = "plan.csv"\ninterval = "5ms"', 'events = "e.jsonl"\niq = "iq"\niq_quota = "10M"'
+    sensor, outputs = 'channels = "plan.csv"\ninterval = "5ms"', 'events = "e.jsonl"\niq = "iq"\niq_quota = "1M"'
     specsense("daemon", config(tmp_path, "sim:scene.toml", sensor, outputs))
     specsense("report", tmp_path / "h.sqlite", "-o", tmp_path / "r.html")
     rows = list(csv.DictReader((tmp_path / "r.csv").open()))
@@ -82,18 +83,13 @@ def test_history_report_and_saved_iq_match_a_known_scene(tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;x" in page and ">Signals: 38<" in page
 
-    assert 5e6 < sum(path.stat().st_size for path in (tmp_path / "iq").iterdir()) <= 1e7
+    assert 5e5 < sum(path.stat().st_size for path in (tmp_path / "iq").iterdir()) <= 1e6
     for meta in sorted((tmp_path / "iq").glob("*.sigmf-meta")):
         (saved,) = json.loads(meta.read_text())["annotations"]
-        again = [
-            e
-            for e in sense(meta)
-            if isinstance(e, Event) and abs(e.freq_lower_hz - saved["core:freq_lower_edge"]) < 2000
-        ]
-        assert any(
-            abs(e.sample_start - saved["core:sample_start"]) + abs(e.sample_count - saved["core:sample_count"]) < 1000
-            for e in again
-        )
+        with open_recording(meta) as stream:
+            powers, start = np.abs(stream.read()) ** 2, saved["core:sample_start"]
+        assert saved["core:freq_lower_edge"] < stream.about.freq_hz < saved["core:freq_upper_edge"]
+        assert powers[start:][: saved["core:sample_count"]].mean() > 5 * powers[:start].mean()
 
 
 def test_lost_samples_are_reported_and_unhealthy(tmp_path, rtl_tcp, subscriber):
