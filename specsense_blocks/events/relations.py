@@ -122,10 +122,11 @@ def _one_signal(a: np.record, b: np.record, of_a: Floats, of_b: Floats) -> bool:
     ours, theirs = of_a[max(first - _SIDE, 0) : stop + _SIDE], of_b[max(first - _SIDE, 0) : stop + _SIDE]
     widest = max(a["upper"] - a["lower"], b["upper"] - b["lower"])
     if _correlation(ours, theirs) < 0 and 4 * (ours + theirs).var() < ours.var() + theirs.var():
-        # Two packets may follow each other by chance. They then change places once, or have nothing else in common.
+        # Two packets may follow each other by chance. They then change places once, or not in the rest of a box.
         either = of_a + of_b > (ours + theirs).mean() / _STEP
         turns = (((of_a[1:] > of_b[1:]) != (of_a[:-1] > of_b[:-1])) & either[1:] & either[:-1]).sum()
-        throughout = either.sum() < 4 * _SIDE or _correlation(of_a[either], of_b[either]) < -0.5
+        span = slice(min(a["first"], b["first"]) + 1, max(a["stop"], b["stop"]) - 1)
+        throughout = span.stop - span.start < 4 * _SIDE or either[span].mean() > 0.9
         return bool(throughout and turns > 1 and (stop - first > 1 or widest <= _TONE))
     longer = max(a["stop"] - a["first"], b["stop"] - b["first"])
     if 4 * (stop - first) > 3 * longer and _correlation(of_a[first + 1 : stop - 1], of_b[first + 1 : stop - 1]) < -0.5:
