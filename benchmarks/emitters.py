@@ -1,6 +1,6 @@
 """Emitters and alerts, on a simulated band of twenty transmitters through a cheap receiver.
 
-./run python benchmarks/emitters.py band [HOURS [SEED]]    each transmitter against its emitter, and any alerts
+./run python benchmarks/emitters.py band [HOURS [SEED [KS/S]]] each transmitter against its emitter, and any alerts
 ./run python benchmarks/emitters.py newcomer [TRIALS]      how soon an alert comes through mosquitto
 ./run python benchmarks/emitters.py flood [SECONDS [MS/S [none]]]    10,000 bursts a second; `none` names nothing
 """
@@ -76,11 +76,17 @@ def write_scene(path: Path, **table: Any) -> str:
     return f"sim:{path}"
 
 
-def band(folder: Path, hours: float = 1, seed: float = 0) -> None:
-    sent = transmitters(int(seed))
+def band(folder: Path, hours: float = 1, seed: float = 0, kilohertz: float = 250) -> None:
+    """A narrower band holds the lowest transmitters, and is quicker to simulate."""
+    shift_hz, rate_hz = (250 - kilohertz) * 500 - 8e3 * (kilohertz < 250), kilohertz * 1e3
+    sent = [
+        t | {"offset": t["offset"] + shift_hz}
+        for t in transmitters(int(seed))
+        if t["offset"] + shift_hz < 0.45 * rate_hz
+    ]
     faults = FAULTS | {"impulses": 0.2, "filter_impulses": True, "ramp_db": 2}
     scene = write_scene(
-        folder / "s.toml", rate="250k", duration=hours * 3600, seed=int(seed), faults=faults, emitters=sent
+        folder / "s.toml", rate=rate_hz, duration=hours * 3600, seed=int(seed), faults=faults, emitters=sent
     )
     files = "--emitters", folder / "emitters", "--alerts", folder / "alerts"
     subprocess.run([*COMMAND, "sense", scene, *files], check=True)

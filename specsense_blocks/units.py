@@ -55,7 +55,7 @@ def parse_ranges(texts: Iterable[str]) -> list[tuple[float, float]]:
 
 def parse_seconds(text: str | float) -> float:
     """Read a duration, such as `7.2us`, `1ms` or `30d`."""
-    return _parse(text, _SECONDS, "a duration: write it like 7.2us, 1ms or 0.5s")
+    return _parse(text, _SECONDS, "a duration: write it like 7.2us, 1ms, 0.5s or 10min")
 
 
 def parse_bytes(text: str | float) -> int:

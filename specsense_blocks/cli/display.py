@@ -16,6 +16,20 @@ from specsense_blocks.records import Emitter, Event
 from specsense_blocks.units import format_hz, format_seconds
 
 EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Kind", "Notes")
+EMITTER_HEAD = (
+    "Emitter",
+    "Centre",
+    "Width",
+    "Kind",
+    "SNR",
+    "Count",
+    "Length",
+    "Period",
+    "Duty",
+    "First",
+    "Last",
+    "Notes",
+)
 
 
 def console(stderr: bool = False) -> Console:
@@ -86,13 +100,12 @@ def event_cells(event: Event, start: str) -> list[str]:
 
 
 def emitter_table(emitters: Sequence[Emitter]) -> Table:
-    head = "Emitter", "Centre", "Width", "Kind", "SNR", "Count", "Length", "Period", "Duty", "First", "Last", "Notes"
-    return table(head, map(_emitter_cells, emitters), (0, 1, 2, *range(4, 11)))
+    return table(EMITTER_HEAD, map(emitter_cells, emitters), (0, 1, 2, *range(4, 11)))
 
 
-def _emitter_cells(emitter: Emitter) -> list[str]:
+def emitter_cells(emitter: Emitter) -> list[str]:
     def when(time: str | None, seconds: float) -> str:
-        return time[5:19].replace("T", " ") if time else format_seconds(seconds, 4)
+        return time[5:19].replace("T", " ") if time else format_seconds(seconds, 4 + 3 * (seconds > 9999))
 
     hops = emitter.hopping and f"hops over {format_hz(emitter.freq_upper_hz - emitter.freq_lower_hz, digits=3)}"
     rate = emitter.symbol_rate_hz and format_hz(emitter.symbol_rate_hz, "Bd", 3)

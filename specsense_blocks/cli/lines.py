@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from specsense_blocks.cli import display
-from specsense_blocks.records import Alert, Event, Record
+from specsense_blocks.records import Alert, Emitter, Event, Record
 from specsense_blocks.runtime.ends import Output
 from specsense_blocks.units import format_seconds
 
@@ -27,6 +27,22 @@ class EventLines(Output):
                 notes = ", ".join(filter(None, (state, cells[-1])))
                 self._say("  ".join([*(cell.rjust(12) for cell in cells[1:-2]), cells[-2].ljust(7), notes]).rstrip())
                 self._started.update([event.id] * event.ongoing)
+
+
+class EmitterLines(Output):
+    """A line for each emitter when it is first heard of, and when its kind, period or state changes."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say, self._shown = say, dict[int, object]()
+
+    def write(self, records: Sequence[Record]) -> None:
+        for emitter in [record for record in records if type(record) is Emitter]:
+            facts = emitter.kind, emitter.state, emitter.name, bool(emitter.period_s)
+            if self._shown.pop(emitter.id, None) != facts:
+                cells = zip(display.EMITTER_HEAD, display.emitter_cells(emitter), strict=True)
+                self._say(", ".join([*(f"{head.lower()} {cell}" for head, cell in cells if cell), emitter.state]))
+            if not emitter.gone:
+                self._shown[emitter.id] = facts
 
 
 class AlertLines(Output):

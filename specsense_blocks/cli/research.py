@@ -90,7 +90,8 @@ def run_train_kinds(
     with _progress("kinds") as show, writing(path) as draft:
         arguments = seed or 0, examples, show
         draft.write_bytes(train_own(recordings, *arguments) if recordings else train_shipped(*arguments))
-    print(display.printable(f"wrote {path}, {KindsModel(path).card.summary}"))
+    card = KindsModel(path).card
+    print(*map(display.printable, (f"{card.description}.", f"wrote {path}, {card.summary}")), sep="\n")
 
 
 @contextlib.contextmanager

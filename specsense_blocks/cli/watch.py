@@ -12,8 +12,9 @@ from rich.live import Live
 from rich.table import Table
 
 from specsense_blocks.cli import display
-from specsense_blocks.cli.lines import AlertLines, EventLines
+from specsense_blocks.cli.lines import AlertLines, EmitterLines, EventLines
 from specsense_blocks.errors import InputError, unknown_name
+from specsense_blocks.kinds.model import KINDS
 from specsense_blocks.outputs.tally import Tally
 from specsense_blocks.records import RECORD_TYPES, Alert, Decision, Record, Status
 from specsense_blocks.runtime.ends import Output
@@ -27,20 +28,25 @@ class Wanted:
     """Which records are shown. A test that does not apply to a kind of record lets it pass."""
 
     def __init__(self, only: str | None, ranges: list[str] | None, kinds: str | None, min_snr_db: float | None) -> None:
-        self._topics = (
+        self.topics = (
             {name.strip().removesuffix("s").replace("statu", "status") for name in only.split(",")} if only else None
         )
-        for topic in self._topics or ():
+        for topic in self.topics or ():
             if topic not in RECORD_TYPES:
                 raise unknown_name("topic", topic, RECORD_TYPES)
         self._ranges = parse_ranges(text for given in ranges or () for text in given.split(","))
         self._kinds, self._min_snr_db = kinds and {name.strip().lower() for name in kinds.split(",")}, min_snr_db
+        for kind in sorted(set(self._kinds or ()) - set(KINDS)):
+            print(
+                f"specsense: {display.printable(kind)} is no shipped kind; those are {', '.join(KINDS)}",
+                file=sys.stderr,
+            )
 
     def covers(self, lower_hz: float, upper_hz: float) -> bool:
         return not self._ranges or any(lower < upper_hz and lower_hz < upper for lower, upper in self._ranges)
 
     def __call__(self, record: Record) -> bool:
-        if self._topics and record.topic not in self._topics:
+        if self.topics and record.topic not in self.topics:
             return False
         if isinstance(record, Status) or not self.covers(record.freq_lower_hz, record.freq_upper_hz):
             return isinstance(record, Status)
@@ -86,7 +92,8 @@ class _Board:
             def say(line: str) -> None:
                 self._say(display.printable(f"{message.sensor}  {line}"))
 
-            self.sensors[endpoint] = _Sensor(message.sensor, message.run, [EventLines(say), AlertLines(say)])
+            lines = [EventLines(say), AlertLines(say), *([EmitterLines(say)] if self._wanted.topics else [])]
+            self.sensors[endpoint] = _Sensor(message.sensor, message.run, lines)
         sensor = self.sensors[endpoint]
         records: list[Record] = [msgspec.json.decode(raw, type=RECORD_TYPES[topic]) for raw in message.records]
         sensor.missed += message.seq - sensor.next_seq.get(topic, message.seq)

@@ -10,13 +10,13 @@ from specsense_blocks.emitters.profile import LAG_S, Profile
 from specsense_blocks.records import Alert, AlertKind, Event, timestamp
 from specsense_blocks.units import format_hz, format_seconds
 
-MAX_OPEN = 100  # alerts of new emitters; beyond that the whole band has changed, and more would only be noise
+MAX_OPEN = 100  # beyond this the whole band has changed, and more new emitters would only be noise
 _CERTAIN = 1e-30  # a p-value that no false event comes near
 _CLEARLY_ANOTHER = ANOTHER + 0.5
 _CONFIRMING, _CONFIRM_S = 3, 3600.0  # doubtful events, and the time within which they must come
 _GONE_S = 60.0  # the least silence that ends the alert of a new emitter
 _CHANCE = 1e-7  # that so many bursts in a row are missed; a day of 20 sensors has about 100,000 bursts
-_HOPS, _HOPS_S = 8, 10.0  # events on one channel, or seconds, by which a hopper would have been recognised
+_HOPS_S = 10.0  # the longest that an alert waits for a hopper to be recognised
 _REGULAR = 5  # events before an emitter can be missed
 
 
@@ -27,6 +27,7 @@ class Alerts:
         self._emitters, self._learn_s, self.last_id = emitters, learn_s, last_id
         self.open = {(alert.kind, alert.emitter.id if alert.emitter else 0): alert for alert in still_open}
         self.raised: list[Alert] = []
+        self._waiting: dict[int, Profile] = {}  # newcomers that may be hops of one that has been announced
         self.now_s, self.dated, self.band = 0.0, False, (0.0, 0.0)
 
     def note(self, event: Event, match: Match, learning: bool) -> None:
@@ -37,22 +38,31 @@ class Alerts:
         confirmed = profile.doubted >= _CONFIRMING and lately[-1].start_s - lately[0].start_s < _CONFIRM_S
         if learning or profile.name or "floor_rise" in event.flags:
             profile.known = certain or profile.events > 1
-        elif (confirmed or (certain and _stands_out(event, match))) and not self._may_hop(profile):
-            profile.known = True
-            if sum(kind == "new" for kind, _ in self.open) < MAX_OPEN:
-                self.begin("new", profile.id, f"New emitter {profile.id}: {_describe(profile)}", profile)
+        elif confirmed or (certain and _stands_out(event, match)):
+            self._waiting[profile.id] = profile
+            self._announce([profile])
+
+    def _announce(self, profiles: list[Profile]) -> None:
+        for profile in profiles:
+            if profile.known or profile.id not in self._emitters.profiles:
+                del self._waiting[profile.id]
+            elif (crowded := len(self.open) >= MAX_OPEN) or not self._may_hop(profile):
+                profile.known, self._emitters.changed[profile.id] = True, self._waiting.pop(profile.id)
+                if not crowded and not profile.name:
+                    self.begin("new", profile.id, f"New emitter {profile.id}: {_describe(profile)}", profile)
 
     def _may_hop(self, profile: Profile) -> bool:
         """Whether it is so like another newcomer that the two may yet prove to be one hopper."""
-        if (profile.doubted >= _HOPS and not profile.hops) or (
-            profile.doubted > 1 and profile.last_s - profile.first_s > _HOPS_S
-        ):
+        if not self.open or self.now_s - profile.first_s > _HOPS_S or profile.habits.usual.duration_s > 1:
             return False
-        twins = self._emitters.lookalikes(profile) if self.open else []
-        return any(("new", twin.id) in self.open and twin.first_s > profile.first_s - _GONE_S for twin in twins)
+        twins = self._emitters.lookalikes(profile)
+        newcomers = [twin for twin in twins if abs(twin.first_s - profile.first_s) < _HOPS_S]
+        announced = any(twin.known and (twin.hops or ("new", twin.id) in self.open) for twin in newcomers)
+        return announced and max(twin.last_s for twin in twins) > self.now_s - LAG_S
 
     def review(self, observed_s: float, timed: bool) -> None:
         """After `observed_s` more of listening."""
+        self._announce(list(self._waiting.values()))
         for profile in self._emitters.profiles.values():
             lower_hz, upper_hz = profile.band
             if upper_hz > self.band[0] and lower_hz < self.band[1] and not profile.on_air:

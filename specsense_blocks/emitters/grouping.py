@@ -1,7 +1,7 @@
 """Gives each event to the emitter that it departs from least, or to a new one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from specsense_blocks.records import Emitter, Event
 MAX_EMITTERS = 2000
 _MAX_CANDIDATES = 12  # for one event, the nearest in frequency
 _YOUNG = 32  # events, while the period still reaches back to the first
-_STREAM_HZ = 500  # events a second
 _HOPPING = 0.75  # the departure of being anywhere in a hopper's range
 # Regrouping may be tried this often a second, and this often at once.
 _TRIES_HZ, _TRIES = 20.0, 400.0
@@ -53,9 +52,9 @@ class Emitters:
         # A row for each emitter: its centre, how far from that it may be heard, and the logarithm of its length.
         self._table, self._rows, self._owners = np.empty((3, 64)), dict[int, int](), list[Profile]()
         self._tries, self._tried_s = _TRIES, -math.inf
-        self._latest: Profile | None = None
         for profile in profiles:
-            profile.on_air = None
+            if profile.on_air:  # the last run was killed
+                profile.add(profile.on_air, timed)
             self._file(profile)
 
     def records(self) -> list[Emitter]:
@@ -74,11 +73,6 @@ class Emitters:
                 earlier.on_air = None
             return None
         sighting = Sighting.of(event)
-        if (busy := self._latest) and not (earlier or event.ongoing) and _in_its_stream(busy, sighting):
-            if busy.add(sighting, self._timed):
-                self._latest = None  # once a second, the others get their turn
-            self.changed[busy.id] = busy
-            return Match(busy, sighting, 0.0, False)
         best, departure, accompanied, senders = self._likeliest(sighting, event.ongoing, own)
         if senders and not (own and own.name):
             self._excuse(sighting, senders, earlier, event.ongoing)
@@ -95,8 +89,12 @@ class Emitters:
         elif best.add(sighting, self._timed) and self._timed and self._may_try(sighting.start_s):
             best = self._regroup(best, sighting)
         self._file(best)
-        self._latest = best
         return Match(best, sighting, departure, accompanied)
+
+    def forget(self, unwanted: Callable[[float, float], bool]) -> None:
+        """Those without a name whose band is `unwanted`."""
+        for profile in [each for each in self.profiles.values() if not each.name and unwanted(*each.band)]:
+            self._remove(profile)
 
     def lookalikes(self, profile: Profile) -> list[Profile]:
         usual = profile.habits.usual
@@ -121,7 +119,8 @@ class Emitters:
             if departure < least:
                 best, least = profile, departure
             if profile.known and not profile.hops and sighting.duration_s < 3 * habits.usual.duration_s:
-                accompanied = accompanied or bool(due) or _together(profile.on_air or profile.recent[-1], sighting)
+                latest = profile.on_air or (profile.recent or [habits.usual])[-1]
+                accompanied = accompanied or bool(due) or _together(latest, sighting)
             if abs(2 * sighting.centre_hz - lower_hz - upper_hz) < sighting.width_hz + upper_hz - lower_hz:
                 touched.append(profile)
         if best and least < 1 and best.habits.rhythm:
@@ -155,7 +154,7 @@ class Emitters:
             if profile.recent[0] in moved and not profile.hops:  # whoever came first keeps the id
                 stay, moved = moved, stay
             other = self._create(first := min(moved, key=lambda each: each.start_s), profile.dated)
-            other.known = profile.known and bool(profile.hops or profile.recent.index(first) < 2 * SETTLED)
+            other.known = profile.known and bool(profile.hops or 2 * profile.recent.index(first) < len(profile.recent))
             other.doubted = len(moved)
             other.recount(moved, len(moved), self._timed)
             profile.recount(stay, profile.events - len(moved), self._timed)
@@ -180,7 +179,9 @@ class Emitters:
         sightings = [each for member in members for each in member.recent]
         keeper.recount(sightings, sum(member.events for member in members), self._timed)
         for member in members:
-            self._file(member) if member is keeper else self._remove(member, keeper)
+            if member is not keeper:
+                self._remove(member, keeper)
+        self._file(keeper)
         return keeper if profile in members else profile
 
     def _clear_up(self, sender: Profile) -> None:
@@ -191,6 +192,7 @@ class Emitters:
             if 0 < other.events <= min(2 * SETTLED, sender.events / 2) and not (other.name or other.on_air):
                 found = [self._likeliest(sighting, False, other) for sighting in other.recent]
                 if all(each.senders or (each.best and each.best.regular and each.departure < 1) for each in found):
+                    sender.known = sender.known or other.known
                     self._remove(other, sender)
 
     def _create(self, sighting: Sighting, dated: bool) -> Profile:
@@ -219,19 +221,10 @@ class Emitters:
         if last is not profile:
             self._owners[row], self._rows[last.id], self._table[:, row] = last, row, self._table[:, len(self._owners)]
         del self.profiles[profile.id]
-        self._latest = None
         self.changed.pop(profile.id, None)
         self.gone[profile.id] = profile.record("merged", into.id) if into else profile.record("forgotten")
         if len(self.gone) > MAX_EMITTERS:  # nobody is emptying it
             del self.gone[next(iter(self.gone))]
-
-
-def _in_its_stream(profile: Profile, sighting: Sighting) -> bool:
-    """Whether an event fits an emitter that sends so often that there is no time to ask the others."""
-    if profile.events < _STREAM_HZ or profile.span_s * _STREAM_HZ > profile.events:
-        return False
-    lower_hz, upper_hz = profile.band
-    return lower_hz < sighting.centre_hz < upper_hz and profile.habits.departure(sighting, False) < 1
 
 
 def _together(a: Sighting, b: Sighting) -> bool:

@@ -30,6 +30,7 @@ class Memory(msgspec.Struct):
     open_alerts: list[Alert] = []
     last_emitter: int = 0
     last_alert: int = 0
+    floors: list[tuple[float, float, float]] = []  # as they were before a jam that is still going on
 
 
 class Store(Protocol):
@@ -56,11 +57,13 @@ class Monitor(Output):
         memory = memory or Memory()
         self._inner, self._learn_s, self._live, self._hops, self._store = inner, learn_s, live, hops, store
         self.emitters = Emitters(memory.profiles, memory.last_emitter, timed=hops == 1)
-        self._alerts, self._jamming = Alerts(self.emitters, learn_s, memory.open_alerts, memory.last_alert), Jamming()
+        self.emitters.forget(plan.ignores)
+        self._alerts = Alerts(self.emitters, learn_s, memory.open_alerts, memory.last_alert)
+        self._jamming = Jamming(memory.floors)
         self._alerts.band, self._rate_hz = (plan.lower_hz, plan.lower_hz + plan.rate_hz), plan.rate_hz
         self._watched = {(lower_hz, upper_hz): seconds for lower_hz, upper_hz, seconds in memory.watched}
         self._lock, self._unstored = threading.Lock(), dict[int, Profile]()
-        self._unreviewed_s = self._observed_s = self._run_s = self._stored_at = 0.0
+        self._unreviewed_s = self._observed_s = self._stored_at = 0.0
         self._silent, self._dead_samples, self._stored_id = 0, False, -1
 
     def see(self, chunk: Samples, place: Place) -> None:
@@ -103,7 +106,7 @@ class Monitor(Output):
         start_s = parse_time_ns(last.time) / 1e9 if last.time else last.sample_start / self._rate_hz
         alerts.now_s, alerts.dated = start_s + last.sample_count / self._rate_hz, bool(last.time)
         self._unreviewed_s += (end - begin) / self._rate_hz
-        self._observed_s, self._run_s = self._observed_s + observed_s, self._run_s + observed_s
+        self._observed_s += observed_s
         self._watched[alerts.band] = self._watched.get(alerts.band, 0) + observed_s * self._hops
         self._dead_samples = not observed_s and ("dead" in last.flags or "not_finite" in last.flags)
         if observed_s and last.noise_dbfs is not None:
@@ -123,11 +126,15 @@ class Monitor(Output):
     def _check_radio(self, status: Status) -> None:
         alerts, silent = self._alerts, status.state == "reconnecting" or not status.received_hz or self._dead_samples
         self._silent = (self._silent + 1) * (silent and not status.observed_share)
+        samples_time, (alerts.now_s, alerts.dated) = (
+            (alerts.now_s, alerts.dated),
+            (parse_time_ns(status.time) / 1e9, True),
+        )
         if self._silent >= _DEAD_STATUSES:
-            alerts.now_s, alerts.dated = parse_time_ns(status.time) / 1e9, True
             alerts.begin("dead", 0, f"The radio is dead: {'; '.join(status.problems) or 'no samples are arriving'}")
         elif status.observed_share:
             alerts.end("dead", 0, "The radio is working again")
+        alerts.now_s, alerts.dated = samples_time
 
     def _review(self) -> list[Record]:
         emitters, alerts = self.emitters, self._alerts
@@ -136,12 +143,10 @@ class Monitor(Output):
                 profile.name, emitters.changed[number] = name, profile
         alerts.review(self._observed_s, timed=self._hops == 1)
         self._observed_s = self._unreviewed_s = 0.0
-        if (rise_db := self._jamming.rise_db) is None:
-            if self._run_s > 10:  # an earlier run's jammer has had time to show again
-                alerts.end("jammed", 0, "The floor has come down again")
-        elif self._watched.get(alerts.band, 0) >= self._learn_s:
+        if (rise_db := self._jamming.take_rise_db()) and self._watched.get(alerts.band, 0) >= self._learn_s:
             alerts.begin("jammed", 0, f"The floor of the whole band has risen by {rise_db:.0f} dB")
-            self._run_s = max(self._run_s, 11)
+        elif self._jamming.over:
+            alerts.end("jammed", 0, "The floor has come down again")
         self._unstored |= emitters.changed
         added: list[Record] = [
             *emitters.gone.values(),
@@ -159,4 +164,5 @@ class Monitor(Output):
 
     def _memory(self, profiles: list[Profile]) -> Memory:
         watched = [(*band, seconds) for band, seconds in self._watched.items()]
-        return Memory(profiles, watched, list(self._alerts.open.values()), self.emitters.last_id, self._alerts.last_id)
+        alerts, floors = self._alerts, self._jamming.usual if ("jammed", 0) in self._alerts.open else []
+        return Memory(profiles, watched, list(alerts.open.values()), self.emitters.last_id, alerts.last_id, floors)

@@ -17,7 +17,7 @@ _BAND_DEPTH, _TIME_DEPTH = 64.0, 32.0  # a box ends 18 dB under its signal in fr
 _NATS = 8.0  # a signal has ended when that is e^8 times likelier than that it goes on
 _GAP_SYMBOLS = 128  # the longest silence inside a transmission, in reciprocal bandwidths
 _FLANK, _SIDEBANDS = 12, 0.1  # the bins beside a carrier that are tested, and the least share of its power that counts
-_STEADY = 0.05  # what noise does to the amplitude of a constant envelope, within a page
+_STEADY = 0.1  # what noise and hops do to the amplitude of a constant envelope, within a page
 _STRANGERS = 4  # lines in one band that are compared with its highest
 LEAST_GAP = 1.5  # cells
 # `gap` is in frames. A box is `sure` if its tile met the false-event budget on its own.
@@ -107,7 +107,8 @@ def _without_strangers(rows: Floats, across: Floats, lower: int, upper: int) -> 
     if upper - lower < 4 * _FLANK or highest < 2 * least:
         return lower, upper
     whole = np.fmax(_along(rows, lower, upper), 1) ** 0.5
-    if whole.std() < _STEADY * whole.mean():  # as FM is, although its lines come and go
+    on = whole[whole > whole.max() / 2]
+    if on.std() < _STEADY * on.mean() and len(on) > 0.8 * (whole > whole.max() / 8).sum():  # FM, or a hopping tone
         return lower, upper
     first, stop = _line(left)
     ours = np.fmax(_along(rows, lower + first, lower + stop), 1) ** 0.5
@@ -126,14 +127,14 @@ def _without_strangers(rows: Floats, across: Floats, lower: int, upper: int) -> 
 
 @kernel
 def _keyed(amplitudes: Floats) -> bool:
-    """Noise alone moves an amplitude by half of its mean at most."""
-    return bool(amplitudes.std() > 0.5 * amplitudes.mean())
+    """Noise, or lines that beat, move an amplitude by little more than half of its mean."""
+    return bool(amplitudes.std() > 0.8 * amplitudes.mean())
 
 
 @kernel
 def _line(spectrum: Floats) -> tuple[int, int]:
     """The bins of the highest peak, down to where it stops falling or a box would end. They are then cleared."""
-    first = spectrum.argmax()
+    first = int(spectrum.argmax())
     stop, cut = first + 1, spectrum[first] / _BAND_DEPTH
     high = spectrum[first] / MARGIN  # above this, a ripple does not end it
     while first > 0 and (spectrum[first - 1] > high or cut < spectrum[first - 1] < spectrum[first]):

@@ -46,7 +46,28 @@ def relate(boxes: Array, envelopes: Floats, spreads: Floats, clipped: Mask, size
                 or np.array([_in_reach(box, boxes[m], envelopes[n], envelopes[m], size) for m in parents]).any()
             )
             found[n, 1] = _vote(box, envelopes[n], spreads[n], envelopes[parents], powers[parents], bool(suspect))
+    _gather_tones(boxes, powers, found[:, 2])
     return found
+
+
+@kernel
+def _gather_tones(boxes: Array, powers: Floats, labels: Indices) -> None:
+    """A box on one tone of a signal belongs to it, if the signal's other tone is on at the time."""
+    for m, tone in enumerate(boxes):
+        for k, other in enumerate(boxes):
+            if labels[k] != labels[m] or min(tone.upper, other.upper) > max(tone.lower, other.lower):
+                continue
+            for n, box in enumerate(boxes):
+                same = abs(box.lower + box.upper - tone.lower - tone.upper) <= tone.upper - tone.lower
+                like = powers[n] < WEAKER * powers[m] and powers[m] < WEAKER * powers[n]
+                if (
+                    same
+                    and like
+                    and 2 * (min(box.stop, other.stop) - max(box.first, other.first)) > box.stop - box.first
+                ):
+                    old, new = labels[n], labels[m]
+                    for each in range(len(labels)):
+                        labels[each] = new if labels[each] == old else labels[each]
 
 
 @kernel
@@ -122,18 +143,27 @@ def _one_signal(a: np.record, b: np.record, of_a: Floats, of_b: Floats) -> bool:
     ours, theirs = of_a[max(first - _SIDE, 0) : stop + _SIDE], of_b[max(first - _SIDE, 0) : stop + _SIDE]
     widest = max(a["upper"] - a["lower"], b["upper"] - b["lower"])
     if _correlation(ours, theirs) < 0 and 4 * (ours + theirs).var() < ours.var() + theirs.var():
-        # Two packets may follow each other by chance. They then change places once, or not in the rest of a box.
-        either = of_a + of_b > (ours + theirs).mean() / _STEP
-        turns = (((of_a[1:] > of_b[1:]) != (of_a[:-1] > of_b[:-1])) & either[1:] & either[:-1]).sum()
-        span = slice(min(a["first"], b["first"]) + 1, max(a["stop"], b["stop"]) - 1)
-        throughout = span.stop - span.start < 4 * _SIDE or either[span].mean() > 0.9
-        return bool(throughout and turns > 1 and (stop - first > 1 or widest <= _TONE))
+        if _turns(ours, theirs) > 1 and 16 * (ours + theirs).var() < ours.var() + theirs.var():
+            return True
+        # Two packets may follow each other by chance, but only once. An envelope is zero in another box of its tone.
+        either = (of_a + of_b > (ours + theirs).mean() / _STEP) | (of_a == 0) | (of_b == 0)
+        begin, end = min(a["first"], b["first"]), max(a["stop"], b["stop"])
+        goes_on = either[max(begin - _SIDE, 0) : begin].all() or either[end : end + _SIDE].all()
+        again = goes_on or _turns(of_a[begin:end], of_b[begin:end]) > 1
+        return bool(again and either[begin:end].mean() > 0.9 and (stop - first > 1 or widest <= _TONE))
     longer = max(a["stop"] - a["first"], b["stop"] - b["first"])
     if 4 * (stop - first) > 3 * longer and _correlation(of_a[first + 1 : stop - 1], of_b[first + 1 : stop - 1]) < -0.5:
         return True
     apart, slack = max(a["lower"], b["lower"]) - min(a["upper"], b["upper"]), 1 + (stop - first) / 16
     together = abs(a["first"] - b["first"]) <= slack and abs(a["stop"] - b["stop"]) <= slack
     return bool(together and stop - first < len(of_a) * 0.9 and 3 * apart < widest)
+
+
+@kernel
+def _turns(a: Floats, b: Floats) -> int:
+    """How often the higher of two envelopes becomes the lower."""
+    higher = a > b
+    return int((higher[1:] != higher[:-1]).sum())
 
 
 @kernel

@@ -93,7 +93,12 @@ class Reporter:
     def _is_due(self, track: Track) -> bool:
         """Whether it is time to say that a track goes on."""
         rate_hz = self._plan.rate_hz
-        wait = ONGOING_EVERY_S * rate_hz if track.reported_at else min(_ANNOUNCE_S * rate_hz, _ANNOUNCE)
+        # A run of decisions waits longer, because the scan may yet explain it.
+        wait = (
+            ONGOING_EVERY_S * rate_hz
+            if track.reported_at or track.log_p is not None
+            else min(_ANNOUNCE_S * rate_hz, _ANNOUNCE)
+        )
         return (track.stop - max(track.start, track.reported_at)) * self._hop >= wait
 
     def _has_lasted(self, track: Track, page: Page) -> bool:

@@ -182,11 +182,14 @@ def _continues(a: Piece, b: Piece, same_page: bool) -> bool:
 def _widens(narrow: Piece, wide: Piece) -> bool:
     """Whether a narrow signal may have become a far wider one. Otherwise it only stands on it, as others may.
 
-    Either it is still there, as the wide one's main part or as a small one; or modulation has spread it.
+    Either it is still there, as one of a few tones or as a small part; or modulation has spread it.
     """
+    corner = narrow.lower <= wide.lower or narrow.upper >= wide.upper
+    if corner and narrow.stop - narrow.start <= _TOUCHING < wide.stop - wide.start:  # the end of a chirp
+        return True
     there = wide.spectrum[max(narrow.lower - wide.lower, 0) : max(narrow.upper - wide.lower, 0)].sum()
     power, spread = narrow.power, wide.power
-    if power < LIKE * there and (spread < 3 * there or 3 * power < spread):
+    if power < LIKE * there and (spread < 5 * there or 5 * power < spread):
         return True
     central = abs(narrow.lower + narrow.upper - wide.lower - wide.upper) < (wide.upper - wide.lower) * 0.3
     flatter = wide.spectrum.max() < narrow.spectrum.max() / 4

@@ -2,15 +2,15 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.emitters.monitor import LEARN_S
-from specsense_blocks.errors import InputError
-from specsense_blocks.outputs.destinations import ALERTS, DECISIONS, EMITTERS, EVENTS, PICTURE, SPECTRUM
+from specsense_blocks.errors import InputError, unknown_name
+from specsense_blocks.outputs.destinations import ALERTS, DECISIONS, EMITTERS, EVENTS, EXTRACTS, PICTURE, SPECTRUM
 from specsense_blocks.outputs.receivers import split_command
 from specsense_blocks.runtime.sweep import SweepConfig
 from specsense_blocks.settings import Settings, load, read_toml
@@ -41,12 +41,14 @@ class Outputs(Settings, frozen=True):
     history: str | None = None
     retention_s: Annotated[float, Meta(ge=60, le=3e9)] = 30 * 86400.0
     iq: str | None = None  # a folder
-    iq_format: Literal["sigmf", "cu8", "cs8", "cs16", "cf32"] = "sigmf"
+    iq_format: str = "sigmf"
     iq_quota_bytes: Annotated[int, Meta(gt=0)] | None = 10**9
 
     def __post_init__(self) -> None:
         if self.wait_subscribers and not self.publish:
             raise InputError("--wait-subscribers has nothing to wait on: add --publish")
+        if self.iq_format not in EXTRACTS:
+            raise unknown_name("format for extracts", self.iq_format, EXTRACTS)
 
 
 class Alerting(Settings, frozen=True):

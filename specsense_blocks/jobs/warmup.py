@@ -3,6 +3,10 @@
 import numpy as np
 
 from specsense_blocks.dsp.framing import cut
+from specsense_blocks.kinds.baseband import Band, cut_out
+from specsense_blocks.kinds.features import examine
+from specsense_blocks.kinds.model import SHIPPED, KindsModel
+from specsense_blocks.kinds.verdict import judge
 from specsense_blocks.recordings.formats import sample_format
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.simulation.ofdm import Ofdm
@@ -22,6 +26,9 @@ def warm_up(sensor: Sensor) -> None:
     slow = Sensor(rate=1e5, detectors="ed", events=False)
     slow.process(np.tile(noise, 3))
     slow.flush()
+    if plan.config.events and plan.config.kinds != "none":  # OFDM is named without the network
+        baseband = cut_out([noise], Band(0.1, 0.02), 1, plan.rate_hz)
+        judge(examine(baseband), baseband.rate_hz, False, KindsModel(SHIPPED, plan.naming_device), plan.own_kinds)
     cut(noise, np.zeros(1, np.int64), 1)  # for waterfalls
     for format in map(sample_format, ("cu8", "ci8", "ci16", "cf32")):
         format.decode(np.zeros(format.sample_bytes, np.uint8), noise[:1])

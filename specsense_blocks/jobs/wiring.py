@@ -38,7 +38,7 @@ from specsense_blocks.sources.opening import RADIO_SCHEMES, open_stream
 from specsense_blocks.sources.options import DEFAULT_SETTLE_S
 from specsense_blocks.sources.radio import DEFAULT_RATE_HZ, Radio
 from specsense_blocks.stream import SourceInfo, Stream
-from specsense_blocks.units import format_hz, format_seconds
+from specsense_blocks.units import format_hz, format_seconds, parse_ranges
 
 if TYPE_CHECKING:
     from specsense_blocks.outputs.extract_files import ExtractFolder
@@ -78,6 +78,9 @@ class Wiring:
             self.about.time_ns = time.time_ns()
             self.about.notes.append("the start time is taken to be now")
         self.sensor = self._sensor()
+        plan, ignored = self.sensor.plan, parse_ranges(config.ignore)
+        if not job.sweep and any(b < plan.lower_hz or a > plan.lower_hz + plan.rate_hz for a, b in ignored):
+            self.about.notes.append("an ignored range lies outside the band")
         self._check_length()
         self._check_files(also_read)
         places = (Mqtt, job.alerts.mqtt), (Webhook, job.alerts.webhook), (Command, job.alerts.command)

@@ -28,6 +28,7 @@ class Clues(NamedTuple):
 
     features: Floats
     edges: Indices  # where the envelope rises and falls, in turn
+    tone: float  # the share of the frequency's swing that is one pure tone
     envelope_rate: float  # of a line in the envelope, which PSK has at its symbol rate
     keying_rate: float  # of a line in the changes of frequency, which FSK has
     shift: float  # between the outer tones
@@ -44,7 +45,9 @@ def examine(baseband: Baseband) -> Clues:
 
 
 @kernel
-def _examine(handle: int, size: int, samples: Samples, out: Floats) -> tuple[Indices, float, float, float, float]:
+def _examine(
+    handle: int, size: int, samples: Samples, out: Floats
+) -> tuple[Indices, float, float, float, float, float]:
     first, stop, level = _extent(st.powers_of(samples))
     samples = samples[first:stop]
     for n in range(len(samples)):
@@ -64,7 +67,8 @@ def _examine(handle: int, size: int, samples: Samples, out: Floats) -> tuple[Ind
     out, keying_rate, shift = _keying(handle, size, frequency, weights, width, out)
     out, slope = _chirp(handle, size, samples, _phase(handle, size, samples, powers, out))
     assert len(out) == ABSOLUTE
-    return edges, envelope_rate, keying_rate, shift, slope
+    at = max(st.peak(tones), 2)
+    return edges, st.total(tones[at - 2 : at + 3]) / (st.total(tones) + TINY), envelope_rate, keying_rate, shift, slope
 
 
 @kernel

@@ -9,6 +9,7 @@ from specsense_blocks.kinds.features import Clues
 from specsense_blocks.kinds.model import OTHER, SURE, KindsModel
 
 _PULSE_S = 1e-3  # a bare carrier that is briefer than this is a pulse
+_PURE = 0.7  # a square wave has 0.81 of its power in its first harmonic, and a packet's preamble is far less of it
 _ALIKE = 1.4  # runs within this factor of the shortest are one symbol long; codes use at least 1.5
 
 
@@ -45,13 +46,22 @@ def judge(clues: Clues, rate_hz: float, whole: bool, shipped: KindsModel, own: K
     name = _surest(shares)
     if name.kind == "carrier" and whole and len(clues.edges) and clues.edges[-1] < _PULSE_S * rate_hz:
         name = name._replace(kind="pulse")
-    # Whatever the network thinks, PSK has a line at its symbol rate.
-    unproven = name.kind == "noise" or (name.kind == "psk" and not clues.envelope_rate)
-    name = UNNAMED if unproven else _measured(name, clues, rate_hz)
+    name = _measured(name, clues, rate_hz) if _proven(name, clues) else UNNAMED
     modulation = name.kind
     if own and (theirs := _surest(own.probabilities(clues.features))).kind:
         name = name._replace(kind=theirs.kind, confidence=theirs.confidence)
     return Verdict(name, modulation, shares["carrier"], shares["noise"] + shares["ofdm"])
+
+
+def _proven(name: Name, clues: Clues) -> bool:
+    match name.kind:
+        case "psk":  # it has a line at its symbol rate
+            return bool(clues.envelope_rate)
+        case "fsk":  # tones that only alternate are the same as FM by one tone
+            return clues.tone < _PURE
+        case "ofdm":  # only a plain prefix tells it from noise
+            return (name.confidence or 0) >= 0.99
+    return name.kind != "noise"
 
 
 def _surest(shares: dict[str, float]) -> Name:

@@ -36,6 +36,9 @@ REPORT = Kind("a report by specsense", rb'\A<!doctype html>\r?\n<html lang="en">
 OCCUPANCY = Kind("a report's table", rb"\Ahour,channel,freq_lower_hz,")
 MODEL = Kind("a model by specsense", rb"(?s)\A\x08.\x12\x09specsense")  # ONNX's producer_name
 CARD = Kind("a model's card", rb"Largest difference from Keras")
+# The suffix of each format for extracts. Raw ones are spelt as rtl_433 does.
+EXTRACTS = {"sigmf": ".sigmf-data", "cu8": ".cu8", "cf32": ".cf32", "cs8": ".cs8", "cs16": ".cs16"}
+EXTRACTS |= {"ci8": ".cs8", "ci16": ".cs16"}
 
 
 def check_destinations(

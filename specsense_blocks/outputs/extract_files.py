@@ -9,7 +9,7 @@ import numpy as np
 
 from specsense_blocks.arrays import Samples
 from specsense_blocks.errors import InputError
-from specsense_blocks.outputs.destinations import Draft
+from specsense_blocks.outputs.destinations import EXTRACTS, Draft
 from specsense_blocks.outputs.extraction import BASE_RATE_HZ, Extract
 from specsense_blocks.outputs.fanout import Problems
 from specsense_blocks.outputs.sigmf import event_annotation, new_metadata, write_metadata
@@ -18,9 +18,8 @@ from specsense_blocks.recordings.sigmf_files import DATA, META
 from specsense_blocks.records import Event
 
 _DATED = "event-????????T??????.??????Z-*"  # only files named like this are ever deleted
-_SUFFIXES = {"sigmf": DATA, "cu8": ".cu8", "cs8": ".cs8", "cs16": ".cs16", "cf32": ".cf32"}
 _OVERHEAD = 4096  # bytes that a recording takes besides its samples
-_PEAK = 0.7  # of full scale, in a raw file; a long signal may grow after its first samples have been written
+_PEAK = 0.7  # of full scale, in a raw file; the gain falls if a long signal grows
 _SHARES = 4  # one extract takes at most this part of a quota, so that a long signal cannot push out all others
 
 
@@ -30,10 +29,12 @@ class ExtractFolder:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the folder {folder}: {error.strerror}; choose another") from None
-        self.path, self.suffix, self.quota, self.problems = folder, _SUFFIXES[format], quota_bytes, problems
+        self.path, self.suffix, self.quota, self.problems = folder, EXTRACTS[format], quota_bytes, problems
         self.format, self.raw = sample_format("cf32" if format == "sigmf" else format), format != "sigmf"
         self.least_rate_hz = BASE_RATE_HZ if self.raw else 1.0
-        earlier = sorted(path for path in folder.glob(_DATED) if path.suffix in _SUFFIXES.values())
+        for unfinished in folder.glob(f".partial-*-{_DATED}") if quota_bytes else ():  # of a daemon that was killed
+            unfinished.unlink()
+        earlier = sorted(path for path in folder.glob(_DATED) if path.suffix in EXTRACTS.values())
         self._saved = deque((path, path.stat().st_size + _OVERHEAD) for path in earlier)
         self._used, self.count = sum(size for _, size in self._saved), 0
 
@@ -55,7 +56,7 @@ class ExtractFolder:
 
 class _File:
     def __init__(self, folder: ExtractFolder, extract: Extract) -> None:
-        self._folder, self._extract, self._gain, self._size = folder, extract, 0.0, _OVERHEAD
+        self._folder, self._extract, self._gain, self._size = folder, extract, 1e30, _OVERHEAD
         self._draft, self._failed = Draft(self._path("")), False
         folder.reserve(_OVERHEAD)
 
@@ -69,7 +70,7 @@ class _File:
         if self._failed or not len(samples):
             return
         # A raw file cannot state its level, and a decoder wants its few bits used.
-        self._gain = self._gain or (_PEAK / (float(np.abs(samples).max()) + 1e-30) if folder.raw else 1)
+        self._gain = min(self._gain, _PEAK / (float(np.abs(samples).max()) + 1e-30)) if folder.raw else 1
         data = folder.format.encode(samples * np.float32(self._gain))
         self._size += len(data)
         folder.reserve(len(data))

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -139,6 +140,6 @@ def split_command(line: str) -> list[str]:
         program, *arguments = shlex.split(line)
     except ValueError:
         raise InputError("--on-alert needs a program and its arguments: check the quotes") from None
-    if {"|", ">", ">>", "<", "&&", ";"} & set(arguments):
+    if any(re.fullmatch(r"\||&&|;|\d?>>?\S*|<\S*", argument) for argument in arguments):
         raise InputError("--on-alert is not run by a shell: put pipes and redirections in a script, or after sh -c")
     return [os.path.expanduser(program), *arguments]  # noqa: PTH111 - a Path would drop a leading ./

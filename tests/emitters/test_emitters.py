@@ -1,12 +1,13 @@
 """Grouping and alerts, on events made by hand so that hours take no time, and then through the command."""
 
+import msgspec
 import numpy as np
 import pytest
 from support import read_lines, specsense
 
 from specsense_blocks import Decision, Emitters, Event, Sensor
 from specsense_blocks.emitters.grouping import MAX_EMITTERS
-from specsense_blocks.emitters.monitor import Monitor
+from specsense_blocks.emitters.monitor import Memory, Monitor
 from specsense_blocks.emitters.periods import find_rhythm
 from specsense_blocks.records import Alert
 from specsense_blocks.runtime.ends import Output
@@ -22,7 +23,7 @@ def seeded():
 
 
 def burst(start_s, centre_hz, length_s=0.05, power=-40, kind="ook", width_hz=5e3, **more):
-    length_s, centre_hz = length_s * rng.uniform(0.98, 1.02), centre_hz + rng.normal(0, 100)
+    length_s, centre_hz = length_s * rng.uniform(0.98, 1.02), float(centre_hz) + rng.normal(0, 100)
     fields = {"id": int(rng.integers(1, 1 << 60)), "ongoing": False, "time": None, "flags": (), "ofdm": None}
     edges = {"freq_lower_hz": centre_hz - width_hz / 2, "freq_upper_hz": centre_hz + width_hz / 2}
     levels = {"p_value": 0.0, "snr_db": 20.0, "power_dbfs": power + rng.normal(0, 0.5)}
@@ -143,6 +144,11 @@ def test_a_newcomer_on_a_known_channel_and_a_new_hopper_are_one_alert_each():
     assert [(kind, at) for kind, begins, at, _ in found if begins] == [("new", 704), ("new", 1001)]
 
 
+def test_two_newcomers_that_look_alike_are_both_announced():
+    found = alerts([burst(700, 0), burst(701, 1e5), burst(730, 2e5)])
+    assert [(at, hz) for _, begins, at, hz in found if begins] == [(701, 0), (705, 1e5), (731, 2e5)]
+
+
 def test_a_periodic_emitter_is_missed_but_not_while_the_radio_is_away():
     gone, back = alerts(train(10, 0, until_s=900) + train(10, 0, 1201))
     assert (gone[:2], back[:3]) == (("missing", True), ("missing", False, 1202)) and 925 < gone[2] < 945
@@ -153,6 +159,31 @@ def test_a_floor_that_creeps_up_is_jamming_but_a_drift_is_not():
     found = alerts([], noise_at=lambda second: -60 + 0.05 * min(max(second - 900, 0), 200) * (second < 1500))
     assert [(kind, begins) for kind, begins, *_ in found] == [("jammed", True), ("jammed", False)]
     assert alerts([], 20_000, noise_at=lambda second: -60 + 4 * np.sin(second / 14_000)) == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_jumble_of_events_is_survived_and_can_be_stored(seed):
+    global rng
+    rng, memory, seen = np.random.default_rng(seed), None, []
+
+    class Collect(Output):
+        write = seen.extend
+
+    for _ in range(4):
+        monitor, going = Monitor(Collect(), Sensor(rate=RATE).plan, 1, memory=memory), []
+        for step in range(1500):
+            shape = float(rng.choice([0.01, 0.05, 2])), float(rng.choice([-40, -60])), str(rng.choice(["ook", "fsk"]))
+            event = burst(0.1 * step + float(rng.choice([0, 0, rng.random()])), 4e3 * float(rng.integers(12)), *shape)
+            if going and rng.random() < 0.3:
+                event.id = going.pop(rng.integers(len(going)))
+            event.ongoing, event.flags = bool(rng.random() < 0.3), ("ghost",) * bool(rng.random() < 0.1)
+            going += [event.id] * event.ongoing
+            monitor.write([Decision(1, step * 10**5, 10**5, None, "band", 0, 1, "idle", 1, 0, 0, -60, (), {}), event])
+        memory = msgspec.json.decode(msgspec.json.encode(monitor.finish()), type=Memory)
+    begun, ended = ([a.id for a in seen if type(a) is Alert and a.ongoing == ongoing] for ongoing in (True, False))
+    assert len(set(begun)) == len(begun) > 0 and sorted([*ended, *(a.id for a in memory.open_alerts)]) == sorted(begun)
+    latest = {record.id: record for record in seen if record.topic == "emitter"}
+    assert {number for number, emitter in latest.items() if not emitter.gone} == {each.id for each in memory.profiles}
 
 
 BAND = """

@@ -144,6 +144,18 @@ def test_the_daemon_remembers_emitters_their_names_and_what_it_has_learnt(tmp_pa
     )
 
 
+def test_a_restart_neither_ends_a_jam_nor_misses_what_is_now_ignored(tmp_path):
+    for start_s in (6, 0):
+        jammer = f'{{ signal = "noise", snr_db = 12, start = {start_s} }}'
+        (tmp_path / "s.toml").write_text(f'rate = "250k"\nduration = 9\nemitters = [{BEACON}, {jammer}]')
+        ignore = 'sensor.ignore = "-70k:-50k"' * (not start_s)
+        (tmp_path / "d.toml").write_text(
+            f'source = "sim:s.toml"\nalerts.learn = 2\n{ignore}\noutputs = {{ history = "h", alerts = "a" }}'
+        )
+        specsense("daemon", "d.toml")
+    assert [(alert["kind"], alert["ongoing"]) for alert in read_lines(tmp_path / "a")] == [("jammed", True)]
+
+
 def test_a_running_daemon_takes_a_name_and_tells_of_a_dead_radio(tmp_path, rtl_tcp, subscriber):
     outputs = f'outputs = {{ history = "h", emitters = "e", publish = "{subscriber.endpoint}" }}'
     (tmp_path / "d.toml").write_text(

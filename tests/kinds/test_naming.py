@@ -82,6 +82,14 @@ def test_what_cannot_be_told_is_not_named():
     assert (faint.kind, faint.confidence, faint.symbol_rate_hz, mixed.kind) == (None,) * 4
 
 
+def test_a_test_tone_is_not_fsk_and_a_full_band_jammer_is_not_ofdm():
+    samples = noise(10**6)
+    samples[300_000:400_000] += np.exp(3j * np.sin(2e-3 * np.pi * np.arange(100_000))) * oscillator(0.1, 0, 100_000)
+    samples[600_000:800_000] *= 4
+    tone, jammer = run(samples)[1]
+    assert tone.kind in ("fm", None) and jammer.kind in ("noise", None)
+
+
 def test_a_signal_that_starts_with_a_bare_carrier_is_named_by_what_follows():
     (event,) = heard({"signal": "tone", "on": 0.5}, {"signal": "am", "start": 0.75, "on": 0.8}, duration=1.8)
     assert event.kind == "am"

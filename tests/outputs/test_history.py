@@ -62,7 +62,7 @@ def test_a_second_writer_is_refused_but_a_reader_is_not(tmp_path):
 def test_other_databases_are_left_alone(tmp_path):
     record(tmp_path / "h", NOW, DAY / 1440)
     with contextlib.closing(sqlite3.connect(tmp_path / "h")) as database:
-        for pragma, message in (("user_version = 2", "upgrade"), ("application_id = 0", "not a specsense history")):
+        for pragma, message in (("user_version = 3", "upgrade"), ("application_id = 0", "not a specsense history")):
             database.execute(f"PRAGMA {pragma}")
             with pytest.raises(InputError, match=message):
                 opened(tmp_path / "h")

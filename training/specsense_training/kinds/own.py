@@ -45,8 +45,10 @@ def train_own(names: list[str], seed: int, examples: int | None, progress: Progr
             cuttings[label].append(cutting)
     if len(cuttings) > MAX_KINDS:
         raise InputError(f"the recordings have {len(cuttings)} labels, and {MAX_KINDS} is the limit: label by kind")
-    if scarce := [label for label, found in cuttings.items() if len(found) < 2]:
-        raise InputError(f"{scarce[0]!r} is annotated only once, and one is needed as a test: annotate at least two")
+    # One signal of each kind is needed as a test.
+    scarce = [label for label in sorted(cuttings) if len(cuttings[label]) < 2 and cuttings.pop(label)]
+    if not cuttings:
+        raise InputError("each label is annotated only once, and one is needed as a test: annotate at least two")
     kinds, count, rng = [*sorted(cuttings), OTHER], max(examples or EXAMPLES, 50), np.random.default_rng(seed)
     others = simulated(seed, max(4 * count, 1000), progress).features
     # The simulator's rates are nominal, so each signal is given a random one.
@@ -66,7 +68,8 @@ def train_own(names: list[str], seed: int, examples: int | None, progress: Progr
         unrelated = others[: len(others) // 5] if held else others[len(others) // 5 :]
         rest = np.full(len(strangers) + len(unrelated), len(cuttings))
         halves.append(Labelled(np.concatenate([own, strangers, unrelated]), np.concatenate([labels, rest])))
-    description = f"Names {', '.join(kinds[:-1])}. It was trained on {len(names)} of the user's recordings"
+    description = f"Names the user's own kinds. It was trained on {len(names)} recording{'s' * (len(names) > 1)}"
+    description += f". It leaves out what was annotated only once: {', '.join(scarce)}" * bool(scarce)
     return fit(halves[0], halves[1], kinds, description, seed, progress, absolute=True)
 
 
