@@ -16,6 +16,7 @@ MAX_TRACKS = 1024  # open at once
 LIKE = 10.0  # pieces within this factor in power may be one signal; a larger, sudden step is another transmitter
 _TOUCHING = 4  # bins; the width of the window's main lobe
 _NARROW = 6  # times narrower than another, at which a piece is more likely another signal
+_VOICE = 48  # bins; 12 kHz where they are finest
 _STRIPS = 64
 _EVIDENCE = 40.0  # a silence counts once it holds this many nats, twice what it takes to find a signal
 
@@ -184,6 +185,8 @@ def _widens(narrow: Piece, wide: Piece) -> bool:
 
     Either it is still there, as one of a few tones or as a small part; or modulation has spread it.
     """
+    if wide.stop - wide.start <= _TOUCHING < narrow.stop - narrow.start:  # a click
+        return False
     corner = narrow.lower <= wide.lower or narrow.upper >= wide.upper
     if corner and narrow.stop - narrow.start <= _TOUCHING < wide.stop - wide.start:  # the end of a chirp
         return True
@@ -192,5 +195,8 @@ def _widens(narrow: Piece, wide: Piece) -> bool:
     if power < LIKE * there and (spread < 5 * there or 5 * power < spread):
         return True
     central = abs(narrow.lower + narrow.upper - wide.lower - wide.upper) < (wide.upper - wide.lower) * 0.3
+    at_once = max(narrow.start, wide.start) - min(narrow.stop, wide.stop) < _TOUCHING
+    # The sidebands of a voice are far weaker than its carrier, and are all that is left if that is taken for DC.
+    as_strong = power < 1.5 * spread or wide.upper - wide.lower <= _VOICE
     flatter = wide.spectrum.max() < narrow.spectrum.max() / 4
-    return bool(central and flatter and wide.stop - wide.start > _TOUCHING and spread < 2 * power)
+    return bool(central and at_once and flatter and as_strong and spread < 2 * power)
