@@ -158,7 +158,7 @@ def trials(
 
 def main() -> None:
     make, kinds = (theirs, THEIRS) if sys.argv[1] == "gnuradio" else (ours, dict(zip(KINDS, KINDS, strict=True)))
-    count, errors = int(sys.argv[2]) if sys.argv[2:] else 40, defaultdict[str, list[float]](list)
+    count, errors = int(sys.argv[2]) if sys.argv[2:] else 30, defaultdict[str, list[float]](list)
     print("| Sent |", " | ".join(f"{snr_db} dB" for snr_db in SNRS_DB), "|\n|" + "---|" * (1 + len(SNRS_DB)))
     for name, kind in kinds.items():
         cells = []
