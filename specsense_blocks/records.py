@@ -1,6 +1,7 @@
 """What the sensor says. docs/records.md describes every field."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -128,6 +129,10 @@ class Emitter(msgspec.Struct, kw_only=True):
     @property
     def gone(self) -> bool:
         return self.state in ("merged", "forgotten")
+
+
+def by_frequency(emitters: Iterable[Emitter]) -> list[Emitter]:
+    return sorted(emitters, key=lambda emitter: (emitter.freq_lower_hz, emitter.id))
 
 
 AlertKind = Literal["new", "missing", "jammed", "dead"]

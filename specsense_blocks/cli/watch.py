@@ -48,8 +48,10 @@ class Wanted:
     def __call__(self, record: Record) -> bool:
         if self.topics and record.topic not in self.topics:
             return False
-        if isinstance(record, Status) or not self.covers(record.freq_lower_hz, record.freq_upper_hz):
-            return isinstance(record, Status)
+        if isinstance(record, Status):
+            return True
+        if not self.covers(record.freq_lower_hz, record.freq_upper_hz):
+            return False
         signal = record.emitter if isinstance(record, Alert) else record
         if signal is None or isinstance(signal, Decision):
             return True

@@ -9,7 +9,7 @@ import numpy as np
 from specsense_blocks.emitters.habits import ANOTHER, SETTLED, Habits, Sighting
 from specsense_blocks.emitters.profile import Profile
 from specsense_blocks.emitters.regrouping import alike, lodger, one_hopper
-from specsense_blocks.records import Emitter, Event
+from specsense_blocks.records import Emitter, Event, by_frequency
 
 MAX_EMITTERS = 2000
 _MAX_CANDIDATES = 12  # for one event, the nearest in frequency
@@ -59,7 +59,7 @@ class Emitters:
 
     def records(self) -> list[Emitter]:
         """In order of frequency."""
-        return sorted((profile.record() for profile in self.profiles.values()), key=lambda e: (e.freq_lower_hz, e.id))
+        return by_frequency(profile.record() for profile in self.profiles.values())
 
     def add(self, event: Event) -> Match | None:
         """An event that goes on is placed for the time being, and may move when its length is known."""
@@ -67,22 +67,18 @@ class Emitters:
         earlier = earlier if earlier and earlier.id in self.profiles else None
         own = earlier if earlier and not earlier.recent else None  # it was made for this event
         if not event.listed:
-            if own:
-                self._remove(own)
-            elif earlier:
-                earlier.on_air = None
+            self._release(earlier)
             return None
         sighting = Sighting.of(event)
         best, departure, accompanied, senders = self._likeliest(sighting, event.ongoing, own)
         if senders and not (own and own.name):
-            self._excuse(sighting, senders, earlier, event.ongoing)
+            self._release(earlier, senders[0])
+            self._excuse(sighting, senders, event.ongoing)
             return None
         if best is None or departure >= ANOTHER or (own and own.name):
             best = own or self._create(sighting, bool(event.time))
-        if own and own is not best:
-            self._remove(own, best)
-        elif earlier and earlier is not best:
-            earlier.on_air = None
+        if earlier is not best:
+            self._release(earlier, best)
         if event.ongoing:
             best.hear(sighting, self._timed)
             self._on_air[event.id] = best
@@ -130,12 +126,15 @@ class Emitters:
         accompanied = accompanied or sum(p.known and not p.hops and p.habits.rhythm is None for p in touched) > 1
         return _Candidates(best, least, accompanied, senders if outranked and _disturbed(senders, sighting) else [])
 
-    def _excuse(self, sighting: Sighting, senders: list[Profile], earlier: Profile | None, ongoing: bool) -> None:
-        """A burst that has collided, or a piece of one, shows that its sender is there, but teaches nothing of it."""
+    def _release(self, earlier: Profile | None, into: Profile | None = None) -> None:
+        """An event leaves the emitter that had it for the time being. One that was made for it goes too."""
         if earlier and not earlier.recent:
-            self._remove(earlier, senders[0])
+            self._remove(earlier, into)
         elif earlier:
             earlier.on_air = None
+
+    def _excuse(self, sighting: Sighting, senders: list[Profile], ongoing: bool) -> None:
+        """A burst that has collided, or a piece of one, shows that its sender is there, but teaches nothing of it."""
         for sender in senders:
             if not ongoing and sighting.duration_s > sender.habits.usual.duration_s * 0.8:
                 sender.credit(sighting)

@@ -61,8 +61,8 @@ def _examine(
     envelope_lines, tones = st.real_spectra(
         handle, size, envelope, st.product(st.centred(frequency, weights)[0], weights)
     )
-    out = st.line(tones, st.line(envelope_lines, out))
-    at, height = st.plainest_line(envelope_lines)
+    out, at, height = st.line(envelope_lines, out)
+    out, _, _ = st.line(tones, out)
     envelope_rate = st.between_bins(envelope_lines, at) / size * (height > _LINE)
     out, keying_rate, shift = _keying(handle, size, frequency, weights, width, out)
     out, slope = _chirp(handle, size, samples, _phase(handle, size, samples, powers, out))
@@ -159,8 +159,8 @@ def _keying(
     changes = st.product(st.centred(changes, weights)[0], weights)
     squares = st.product(st.centred(st.product(smooth, smooth), weights)[0], weights)
     of_changes, of_squares = st.real_spectra(handle, size, changes, squares)
-    out = st.line(of_squares, st.line(of_changes, out))
-    (at, height), (other, rival) = st.plainest_line(of_changes), st.plainest_line(of_squares)
+    out, at, height = st.line(of_changes, out)
+    out, other, rival = st.line(of_squares, out)
     lines, timing, sign = of_changes, changes, -1.0
     if rival > height:
         lines, timing, sign, at, height = of_squares, squares, 1.0, other, rival
@@ -180,14 +180,14 @@ def _keying(
     for n in range(count):
         whole, part = int(middle + n * period), (middle + n * period) % 1
         levels[n], sure[n] = smooth[whole] * (1 - part) + smooth[whole + 1] * part, weights[whole]
-    out = st.histogram(st.centred(levels, sure)[0], sure, -2.1, 2.1, 1, out)
+    spread, deviation = st.centred(levels, sure)
+    out = st.histogram(spread, sure, -2.1, 2.1, 1, out)
     if height <= _LINE:
         return out, 0.0, _shift(smooth, weights)
     # A filter lets the frequency settle on its tone only between symbols that are the same.
-    same = st.centred(levels, sure)[1] / 2
     for n in range(count):
         for other in (max(n - 1, 0), min(n + 1, count - 1)):
-            sure[n] *= 1 if abs(levels[other] - levels[n]) < same else 0.05
+            sure[n] *= 1 if abs(levels[other] - levels[n]) < deviation / 2 else 0.05
     return out, 1 / period, _shift(levels, sure)
 
 

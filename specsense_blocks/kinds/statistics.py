@@ -173,7 +173,7 @@ def prominence(powers: Floats, at: int) -> float:
 
 
 @inner
-def plainest_line(powers: Floats) -> tuple[int, float]:
+def _plainest_line(powers: Floats) -> tuple[int, float]:
     """The bin with the greatest `prominence`, and that. One in each quarter of an octave or so is tried."""
     first, best, at = 4, 0.0, 1
     while first < len(powers) - 2:
@@ -187,11 +187,14 @@ def plainest_line(powers: Floats) -> tuple[int, float]:
 
 
 @kernel
-def line(powers: Floats, out: Floats) -> Floats:
-    """The plainest line of a one-sided spectrum: its prominence, its share of the power and its frequency."""
-    at, height = plainest_line(powers)
+def line(powers: Floats, out: Floats) -> tuple[Floats, int, float]:
+    """The plainest line of a one-sided spectrum: its prominence, its share of the power and its frequency.
+
+    Also returns its bin and its prominence.
+    """
+    at, height = _plainest_line(powers)
     out = put(np.sqrt(total(powers[at - 1 : at + 2]) / (total(powers) + TINY)), put(np.log(height + 1), out))
-    return put(np.log(at / len(powers)), out)
+    return put(np.log(at / len(powers)), out), at, height
 
 
 @kernel

@@ -7,7 +7,7 @@ import msgspec
 
 from specsense_blocks.outputs.destinations import is_stream, writing
 from specsense_blocks.outputs.lines import Lines, Policy
-from specsense_blocks.records import Emitter, Record
+from specsense_blocks.records import Emitter, Record, by_frequency
 
 _REWRITE_S = 10.0
 
@@ -41,5 +41,4 @@ class EmitterList(Lines):
                 draft.write_bytes(self._lines())
 
     def _lines(self) -> bytes:
-        ordered = sorted(self._emitters.values(), key=lambda emitter: (emitter.freq_lower_hz, emitter.id))
-        return msgspec.json.Encoder().encode_lines(ordered)
+        return msgspec.json.Encoder().encode_lines(by_frequency(self._emitters.values()))

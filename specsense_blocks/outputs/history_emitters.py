@@ -12,7 +12,7 @@ from specsense_blocks.emitters.monitor import Memory
 from specsense_blocks.emitters.profile import Profile
 from specsense_blocks.errors import InputError
 from specsense_blocks.outputs.history_file import connect, naming_damage, version_of
-from specsense_blocks.records import Alert, Emitter
+from specsense_blocks.records import Alert, Emitter, by_frequency
 
 MAX_NAME = 200  # characters
 _MAX_UNSAVED = 10_000  # alerts, while the disk is full
@@ -94,7 +94,7 @@ def read_emitters(path: Path) -> list[Emitter]:
     with contextlib.closing(connect(path)) as database, naming_damage(path):
         rows = database.execute("SELECT name, record FROM emitters") if version_of(database) > 1 else ()
         emitters = [msgspec.structs.replace(msgspec.json.decode(text, type=Emitter), name=name) for name, text in rows]
-    return sorted(emitters, key=lambda emitter: (emitter.freq_lower_hz, emitter.id))
+    return by_frequency(emitters)
 
 
 def name_emitter(path: Path, number: int, name: str) -> None:
