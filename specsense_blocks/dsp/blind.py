@@ -49,19 +49,15 @@ def find_ofdm(
     band: tuple[float, float] = (-0.5, 0.5),
     only: float | None = None,
     each: Map = map,
-    sparse: bool = False,
 ) -> Found | None:
-    """Search within `band`, in cycles a sample; `only` tries just that FFT length. `each` goes through the lags.
-
-    A `sparse` signal may be mostly lines, as a cell's repeating pilots are when it has no traffic.
-    """
+    """Search within `band`, in cycles a sample; `only` tries just that FFT length. `each` goes through the lags."""
     if (band[1] - band[0]) * (1 << (len(samples) - 1).bit_length()) < 8 * MIN_CARRIERS:
         return None
     # Most narrow signals are FM or FSK, which a glimpse of the middle shows.
     glimpse = 1 << round(np.log2(_GLIMPSE / (band[1] - band[0])))
-    if 4096 <= glimpse <= len(samples) / 4 and _narrowed(samples[len(samples) // 2 :][:glimpse], band, sparse) is None:
+    if 4096 <= glimpse <= len(samples) / 4 and _narrowed(samples[len(samples) // 2 :][:glimpse], band) is None:
         return None
-    if (narrowed := _narrowed(samples, band, sparse)) is None:
+    if (narrowed := _narrowed(samples, band)) is None:
         return None
     inside, size, step = narrowed
     flat = _flattened(inside)
@@ -87,14 +83,14 @@ def find_ofdm(
     return None
 
 
-def _narrowed(samples: Samples, band: tuple[float, float], sparse: bool) -> tuple[Samples, int, int] | None:
+def _narrowed(samples: Samples, band: tuple[float, float]) -> tuple[Samples, int, int] | None:
     """The band's part of a spectrum, the spectrum's size and the decimation. None if it cannot be OFDM."""
     size = 1 << (len(samples) - 1).bit_length()
     lower, upper = (round(size * (edge + 0.5)) for edge in band)
     step = 1 << int(np.log2(size / (upper - lower)))
     inside = np.fft.fftshift(_transform(samples, size))[lower:upper]
     lines = power(inside).astype(float)
-    if upper - lower < size and not sparse and lines.sum() ** 2 < _LEAST_FILL * len(lines) * (lines @ lines):
+    if upper - lower < size and lines.sum() ** 2 < _LEAST_FILL * len(lines) * (lines @ lines):
         return None
     swing = _swing(_transform(inside, size // step, inverse=True)[: len(samples) // step])
     return (inside, size, step) if swing > _LEAST_SWING else None

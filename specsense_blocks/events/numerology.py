@@ -59,9 +59,7 @@ class Identifier:
         cost = len(samples) * bins / self._size + _OVERHEAD
         if self._last and self._credit > -_CREDIT:  # the same transmitter again is likely, and cheap to check
             self._credit -= cost / 4 * min(1, self._enough / len(samples))
-            found = find_ofdm(
-                samples[: self._enough], self._rate_hz, band, self._last.fft_len, sparse=bool(self.shortest)
-            )
+            found = find_ofdm(samples[: self._enough], self._rate_hz, band, only=self._last.fft_len)
         if not found and self._credit > 0 and len(samples) > self.shortest:
             self._credit -= cost
             found = find_ofdm(samples, self._rate_hz, band)
