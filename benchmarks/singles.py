@@ -5,12 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import gpu
 import numpy as np
 from speed import COMMAND, seconds
 
 from specsense_blocks import sense
-from specsense_blocks.detectors.network import cuda_failure
 from specsense_blocks.detectors.registry import Setting, build_detector
 from specsense_blocks.outputs.publisher import Publisher
 from specsense_blocks.profiles import find_profile
@@ -114,5 +112,4 @@ ROWS = {
     "16 channels from a WAV file, whole command": wav_channels,
     "--help": lambda folder: f"{command('--help'):.2f} s",
     "A first result from a small file": first_result,
-    "From host memory, GPU": lambda folder: "not measured: no GPU" if cuda_failure() else gpu.rates("cuda"),
 }

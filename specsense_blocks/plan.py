@@ -12,7 +12,7 @@ from specsense_blocks.arrays import Indices
 from specsense_blocks.channels import Channel, channels_within
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors.base import Detector, IntervalTooShort
-from specsense_blocks.detectors.network import SMALL_BATCH, Device, cuda_failure, no_cuda
+from specsense_blocks.detectors.network import choose_device
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
 from specsense_blocks.detectors.registry import Factory, Setting, build_detector, listening_rate_hz
 from specsense_blocks.dsp import fft
@@ -58,17 +58,19 @@ class Plan:
     """Everything that can be refused is refused here, before any sample arrives."""
 
     def __init__(
-        self, config: SensorConfig, channels: list[Channel] | None, freq_hz: float | None, custom: Mapping[str, Factory]
+        self,
+        config: SensorConfig,
+        channels: list[Channel] | None,
+        freq_hz: float | None,
+        custom: Mapping[str, Factory],
+        sample_count: int | None = None,
     ) -> None:
         if config.rate_hz is None:
             raise InputError("the sample rate is not known: give it with --rate, such as --rate 2.4M")
-        if config.device == "cuda" and (failure := cuda_failure()):
-            raise no_cuda(failure)
         self.config, self.rate_hz, self.freq_hz = config, config.rate_hz, freq_hz
         self.profile = find_profile(config.profile, config.numerology)
-        self._custom, self._ignored = custom, parse_ranges(config.ignore)
-        # One signal at a time is too little work for a GPU, unless the user insists.
-        self.naming_device: Device = "cuda" if config.device == "cuda" else "cpu"
+        self._custom, self._ignored, self._sample_count = custom, parse_ranges(config.ignore), sample_count
+        self.naming_device = choose_device(config.device)  # for one signal at a time
         own = config.kinds not in (None, "none")
         self.own_kinds = KindsModel(Path(config.kinds or "").expanduser(), self.naming_device) if own else None
         self.whole_band = channels is None
@@ -221,10 +223,9 @@ class Plan:
         assignments = []
         for group in self._sets(name):
             interval, rate_hz = self.interval * group.bins // self.size, self.rate_hz * group.bins / self.size
-            small = self.block * len(group.channels) * group.bins // self.size < SMALL_BATCH // 2
-            device = "cpu" if self.config.device == "auto" and small else self.config.device
+            batch = self.block * len(group.channels) * group.bins // self.size
             try:
-                setting = Setting(interval, rate_hz, self.profile, device)
+                setting = Setting(interval, rate_hz, self.profile, self.config.device, batch, self._sample_count)
                 detector = self._custom[name](setting) if name in self._custom else build_detector(name, setting)
             except IntervalTooShort as error:
                 if self.config.detectors:

@@ -93,13 +93,13 @@ def test_nvidias_libraries_come_when_a_network_could_use_them(checkout, gpu, opt
     assert ("pip install --quiet onnxruntime-gpu[cuda" in checkout.run("sense", "a.cu8", *options.split())) == installs
 
 
-@pytest.mark.skipif(network.has_cuda_driver() or cuda.has_libraries(), reason="this computer has CUDA")
+@pytest.mark.skipif(bool(cuda.driver()) or cuda.has_libraries(), reason="this computer has CUDA")
 @pytest.mark.parametrize(
     ("gpu", "reason"), [("470.1, 9.0", "this is 470.1"), ("590.1, 3.7", "GPU has 3.7"), ("590.1, 9.0", "are missing")]
 )
 def test_the_true_reason_is_given_when_cuda_does_not_start(checkout, monkeypatch, gpu, reason):
     checkout.tool("nvidia-smi", f"echo {gpu}")
     monkeypatch.setenv("PATH", str(checkout.root / "tools"))
-    monkeypatch.setattr(network, "has_cuda_driver", lambda: True)
+    monkeypatch.setattr(cuda, "driver", lambda: True)
     monkeypatch.setattr(cuda, "unfit", cuda.unfit.__wrapped__)
     assert reason in network.cuda_failure.__wrapped__()

@@ -98,7 +98,7 @@ def _radios() -> Finding:
 
 
 def _models() -> Finding:
-    from specsense_blocks.detectors.network import load_model
+    from specsense_blocks.detectors.card import load_model
     from specsense_blocks.detectors.registry import shipped_models
     from specsense_blocks.profiles import profiles
 
@@ -115,9 +115,10 @@ def _models() -> Finding:
 
 
 def _cuda() -> Finding:
-    from specsense_blocks.detectors.network import cuda_failure, has_cuda_driver
+    from specsense_blocks.detectors import cuda
+    from specsense_blocks.detectors.network import cuda_failure
 
-    if not has_cuda_driver():
+    if not cuda.driver():
         return Finding("note", "no NVIDIA GPU or driver, so networks run on the CPU")
     if failure := cuda_failure():
         return Finding("fault", f"there is a GPU, but networks run on the CPU: {failure}")

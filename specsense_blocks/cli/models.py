@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from specsense_blocks.cli import display
-from specsense_blocks.detectors.card import describe_card
-from specsense_blocks.detectors.network import load_model, load_network
+from specsense_blocks.detectors.card import describe_card, load_model
+from specsense_blocks.detectors.network import CPU, CUDA, cuda_failure, load_network
 from specsense_blocks.detectors.registry import model_path, shipped_models
 from specsense_blocks.errors import unknown_name
 from specsense_blocks.kinds.model import METADATA_KEY, SHIPPED, KindsModel
@@ -31,4 +31,4 @@ def run_models(name: str | None) -> None:
     rows.append(["kinds", "", KindsModel(SHIPPED).card.description])
     console = display.console()
     console.print(display.table(("Model", "Detector", "What it is"), rows))
-    console.print(f"\nNetworks run on {load_model(next(iter(shipped.values())), 'auto')[0].provider}.")
+    console.print(f"\nNetworks run on {CPU if cuda_failure() else CUDA}.")

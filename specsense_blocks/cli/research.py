@@ -12,8 +12,7 @@ from specsense_training.recipe import Recipe, load_recipe, shipped
 
 from specsense_blocks.cli import display
 from specsense_blocks.config import SensorConfig
-from specsense_blocks.detectors.card import describe_card
-from specsense_blocks.detectors.network import load_model
+from specsense_blocks.detectors.card import describe_card, load_model
 from specsense_blocks.detectors.registry import shipped_models
 from specsense_blocks.errors import InputError, SpecsenseError
 from specsense_blocks.kinds.model import KindsModel

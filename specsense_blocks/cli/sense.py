@@ -11,7 +11,8 @@ from rich.console import Console
 from specsense_blocks.cli import display
 from specsense_blocks.cli.lines import AlertLines, EventLines
 from specsense_blocks.config import SensorConfig
-from specsense_blocks.detectors.network import CPU, cuda_failure, has_cuda_driver
+from specsense_blocks.detectors import cuda
+from specsense_blocks.detectors.network import CPU, cuda_failure
 from specsense_blocks.errors import CutShort, InputError, SpecsenseError
 from specsense_blocks.jobs.job import FILES, Alerting, Job, Outputs
 from specsense_blocks.jobs.run import Run
@@ -151,8 +152,9 @@ def describe(wiring: Wiring) -> list[str]:
 
 
 def _gpu_failure(wiring: Wiring) -> str | None:
-    wanted = wiring.sensor.provider == CPU and wiring.sensor.config.device == "auto" and not wiring.about.live
-    return cuda_failure() if wanted and has_cuda_driver() else None
+    """Only if it has been tried, because that takes a second."""
+    tried = wiring.sensor.provider == CPU and cuda_failure.cache_info().currsize
+    return cuda_failure() if tried and cuda.driver() else None
 
 
 @contextlib.contextmanager

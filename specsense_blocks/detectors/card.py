@@ -3,12 +3,15 @@
 It is stored as JSON in the ONNX file's metadata, so a model is one file.
 """
 
+import functools
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
+from specsense_blocks.detectors.network import Device, Network, load_network
 from specsense_blocks.errors import InputError
 from specsense_blocks.settings import Settings
 
@@ -92,7 +95,15 @@ def describe_card(card: Card) -> str:
     return f"# {card.name}\n\n{card.description}.\n\n| | |\n|---|---|\n{rows}\n## Recipe\n\n```\n{recipe}```\n"
 
 
-def decode_card(metadata: dict[str, str], origin: object) -> Card:
+def load_model(path: Path, device: Device = "cpu") -> tuple[Network, Card]:
+    """A detector's."""
+    network = load_network(path, device)
+    return network, _card_of(network)
+
+
+@functools.lru_cache(maxsize=32)
+def _card_of(network: Network) -> Card:
+    metadata, origin = network.metadata, network.origin
     if METADATA_KEY not in metadata:
         raise InputError(f"{origin} has no model card: make the model with `specsense train`")
     try:

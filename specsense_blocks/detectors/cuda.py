@@ -1,14 +1,26 @@
 """Whether this computer's GPU suits the installed ONNX Runtime, and if it does not, why."""
 
+import ctypes
 import functools
 import importlib.metadata
 import shutil
 import subprocess
+import sys
 
 # For each major version of CUDA: the oldest driver, and the lowest compute capability.
 _NEEDS = {12: (525, 5.0), 13: (580, 7.5)}
 NO_GPU = "there is no NVIDIA GPU, or its driver is not installed"
 GET_LIBRARIES = "run `./run doctor`, or with pip, install specsense with its `cuda` extra"
+
+
+@functools.cache
+def driver() -> ctypes.CDLL | None:
+    """NVIDIA's driver, if it is installed and finds a GPU."""
+    try:
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    return None if library.cuInit(0) else library
 
 
 @functools.cache

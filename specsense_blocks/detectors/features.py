@@ -32,14 +32,15 @@ class WindowFeatures:
         widths = {"energy-zhang": 4, "cyclic": CYCLIC_SHAPE[0] * CYCLIC_SHAPE[1]}
         self.width = widths.get(contract.features, 2 * (window + 2 * contract.margin)) + len(self._added)
 
-    def __call__(self, samples: Samples, starts: Indices) -> Floats:
+    def __call__(self, samples: Samples, starts: Indices, out: Floats | None = None) -> Floats:
         contract, window = self.contract, self.contract.window
+        features = np.empty((len(starts), self.width), np.float32) if out is None else out
         if contract.features == "energy-zhang":
             both = [_energy_and_zhang(cut(samples, starts - back, window)) for back in (0, window)]
-            return np.hstack(both, dtype=np.float32)
+            return np.concatenate(both, axis=1, out=features)
         if contract.features == "cyclic":
-            return _cyclic_correlations(cut(samples, starts, window), self._numerology)
-        features = np.empty((len(starts), self.width), np.float32)
+            features[:] = _cyclic_correlations(cut(samples, starts, window), self._numerology)
+            return features
         length, unit = window + 2 * contract.margin, contract.features == "iq-unit"
         _split_iq(samples.view(np.float32), starts, contract.margin, length, unit, features)
         for column, detector in enumerate(self._added, 2 * length):

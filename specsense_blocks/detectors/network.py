@@ -1,10 +1,8 @@
-"""Running a network with ONNX Runtime, on the device that was asked for."""
+"""Running a network with ONNX Runtime, and choosing the device that it runs on."""
 
 import contextlib
-import ctypes
 import functools
 import io
-import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,19 +10,30 @@ import numpy as np
 
 from specsense_blocks.arrays import Floats
 from specsense_blocks.detectors import cuda
-from specsense_blocks.detectors.card import Card, decode_card
+from specsense_blocks.detectors.pinned import Fill, PinnedBatches
 from specsense_blocks.errors import InputError
 
 Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 MAX_MODEL_BYTES = 200_000_000
-# `auto` keeps to the CPU for less than these: copying and starting CUDA would take longer than the work.
-SMALL_BATCH = 1 << 17  # input values
-SHORT_RECORDING = 200_000_000  # samples
+# `auto` keeps to the CPU for fewer samples than these. docs/speed.md has the measurements.
+SMALL_BATCH = 1 << 16  # at a time, for which a call to the GPU takes longer than the work
+SHORT_RECORDING = 200_000_000  # in all, for which starting CUDA does
+_CPU_ROWS = 512  # a batch's activations should stay in the cache
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the models inside the package; a checkout keeps them beside it.
 MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+
+
+def choose_device(asked: Device, batch: int = 0, total: int | None = None) -> Device:
+    """Where a network runs that is given `batch` samples at a time, of `total` if that is known. Never `auto`."""
+    if asked == "cuda" and (failure := cuda_failure()):
+        raise _no_cuda(failure)
+    if asked != "auto":
+        return asked
+    worthwhile = batch >= SMALL_BATCH and (total is None or total >= SHORT_RECORDING)
+    return "cuda" if worthwhile and not cuda_failure() else "cpu"
 
 
 class Network:
@@ -35,23 +44,37 @@ class Network:
             self._session = _session(model, [CPU])
         except Exception:  # ONNX Runtime's errors have no common base
             raise InputError(f"{origin} is not a working ONNX model: copy or train it again") from None
-        on_gpu, failure = (None, None) if device == "cpu" else _cuda_session(model, self._session)
-        if device == "cuda" and failure:
-            raise no_cuda(failure)
-        self._large, self.provider = on_gpu or self._session, CUDA if on_gpu else CPU
-        self._least_large = SMALL_BATCH if device == "auto" else 0
         self.origin, self._made_from = origin, (model, device, origin)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        self._input, self._outputs = self._session.get_inputs()[0].name, [self._session.get_outputs()[0].name]
-        # On a CPU, a batch's activations should stay in the cache.
-        self.batch_rows = 16384 if on_gpu else 512
+        self._input, self._outputs = self._session.get_inputs()[0], [self._session.get_outputs()[0].name]
+        self.provider, self._pinned = CPU, None
+        if choose_device(device) == "cuda":
+            self._session, failure = _cuda_session(model, self._session)
+            if failure:
+                raise _no_cuda(f"{origin}: {failure}")
+            self.provider, self._pinned = CUDA, PinnedBatches(self._run, self._input.shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, self._made_from  # a session cannot be pickled
 
     def __call__(self, features: Floats) -> Floats:
-        session = self._large if features.size >= self._least_large else self._session
-        scores: Floats = session.run(self._outputs, {self._input: features})[0]
+        if self._pinned is None:
+            return self._run(features)
+        return self.score(len(features), lambda first, out: np.copyto(out, features[first : first + len(out)]))
+
+    def score(self, rows: int, fill: Fill) -> Floats:
+        """Like a call, but each batch's features are made where the device reads them, which saves a copy."""
+        if self._pinned:
+            batches = self._pinned(rows, fill)
+        else:
+            batches, buffer = [], np.empty((min(rows, _CPU_ROWS), self._input.shape[1]), np.float32)
+            for first in range(0, rows, _CPU_ROWS):
+                fill(first, features := buffer[: rows - first])
+                batches.append(self._run(features))
+        return batches[0] if len(batches) == 1 else np.concatenate(batches)
+
+    def _run(self, features: Floats) -> Floats:
+        scores: Floats = self._session.run(self._outputs, {self._input.name: features})[0]
         return scores
 
     def require(self, inputs: int, outputs: int) -> None:
@@ -66,14 +89,8 @@ class Network:
             raise InputError(f"{self.origin} gives scores that are not finite: train it again")
 
 
-def no_cuda(failure: str) -> InputError:
-    return InputError(f"--device cuda cannot be had, so use --device auto or cpu: {failure}")
-
-
-def load_model(path: Path, device: Device = "cpu") -> tuple[Network, Card]:
-    """A detector's."""
-    network = load_network(path, device)
-    return network, _card_of(network)
+def _no_cuda(failure: str) -> InputError:
+    return InputError(f"CUDA cannot be had, so use --device auto or cpu: {failure}")
 
 
 def load_network(path: Path, device: Device = "cpu") -> Network:
@@ -92,23 +109,10 @@ def _load(path: Path, version: int, device: Device) -> Network:
     return Network(path.read_bytes(), device, path)
 
 
-@functools.lru_cache(maxsize=32)
-def _card_of(network: Network) -> Card:
-    return decode_card(network.metadata, network.origin)
-
-
-@functools.cache
-def has_cuda_driver() -> bool:
-    try:
-        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
-
-
 @functools.cache
 def cuda_failure() -> str | None:
     """Why no network runs on CUDA here; None if one really does."""
-    if not has_cuda_driver():
+    if not cuda.driver():
         return cuda.NO_GPU
     model = next(MODELS.glob("*.onnx")).read_bytes()
     return _cuda_session(model, _session(model, [CPU]))[1]
@@ -121,8 +125,6 @@ def _cuda_session(model: bytes, on_cpu: Any) -> tuple[Any, str | None]:
     """
     import onnxruntime
 
-    if not has_cuda_driver():
-        return None, cuda.NO_GPU
     failure = "ONNX Runtime fell back to the CPU"
     try:
         with contextlib.redirect_stdout(io.StringIO()):

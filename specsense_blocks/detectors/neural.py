@@ -23,9 +23,9 @@ class WindowScorer:
         self._bank_edges = contract.window * (1 + 10 ** ((bank_db[1:] + bank_db[:-1]) / 20))
 
     def __call__(self, samples: Samples, starts: Indices) -> Floats:
-        step = self._network.batch_rows
-        batches = [self._network(self._features(samples, starts[n : n + step])) for n in range(0, len(starts), step)]
-        scores = batches[0] if len(batches) == 1 else np.concatenate(batches)
+        scores = self._network.score(
+            len(starts), lambda first, out: self._features(samples, starts[first : first + len(out)], out)
+        )
         if not len(self._bank_edges):
             return scores.ravel()
         energy = energies(samples.view(np.float32), starts, np.full(len(starts), self._window))

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specsense_blocks.detectors.base import Detector
-from specsense_blocks.detectors.card import Contract
+from specsense_blocks.detectors.card import Contract, load_model
 from specsense_blocks.detectors.covariance import CovarianceDetector
 from specsense_blocks.detectors.energy import EnergyDetector
 from specsense_blocks.detectors.narrow_energy import NarrowEnergyDetector
-from specsense_blocks.detectors.network import MODELS, Device, load_model
+from specsense_blocks.detectors.network import MODELS, Device, choose_device
 from specsense_blocks.detectors.neural import NeuralDetector
 from specsense_blocks.detectors.prefix import AnyPrefixDetector
 from specsense_blocks.detectors.search import TimeFrequencyDetector
@@ -28,6 +28,8 @@ class Setting(NamedTuple):
     rate_hz: float = 1.0
     profile: Profile = Profile()
     device: Device = "cpu"
+    batch: int = 0  # the samples that it is given at a time,
+    total: int | None = None  # and in all
 
     @property
     def numerologies(self) -> list[Numerology]:
@@ -80,8 +82,11 @@ def build_detector(name: str, setting: Setting) -> Detector:
     """The detector that `name` stands for: a classical one, a shipped model or the path of an ONNX file."""
     if name in CLASSICAL:
         return CLASSICAL[name](setting)
-    network, card = load_model(model_path(name, setting.profile), setting.device)
+    card = load_model(path := model_path(name, setting.profile))[1]
     contract, asked = card.contract, setting.profile.numerologies(setting.rate_hz)
+    # A signature's network sees a few numbers for each interval, and not the samples.
+    batch = setting.batch * (contract.features != "signature")
+    network = load_model(path, choose_device(setting.device, batch, setting.total))[0]
     if contract.ofdm and asked and contract.ofdm not in [(n.fft_len, round(n.cp_len)) for n in asked]:
         raise InputError(
             f"{name} was trained for OFDM {contract.ofdm[0]},{contract.ofdm[1]}, not"

@@ -42,7 +42,7 @@ class Sensor:
     the amplitude at which the receiver clips, and `reference` noise-only samples in place of `noise`'s file.
     `channels_at` gives each tuning its own channels, and `custom` adds detectors of your own by name.
     `looped` says that the samples repeat on purpose. Without `look_ahead`, a replay starts as soon as a live
-    sensor would. Call it from one thread at a time.
+    sensor would. `sample_count`, if it is known, keeps a short job off the GPU. Call it from one thread at a time.
     """
 
     def __init__(
@@ -56,12 +56,14 @@ class Sensor:
         custom: Mapping[str, Factory] | None = None,
         looped: bool = False,
         look_ahead: bool = True,
+        sample_count: int | None = None,
         **options: Any,
     ) -> None:
         if config and options:
             raise InputError("give a SensorConfig or options, not both")
         self.config = config = config or SensorConfig.of(**options)
         self._full_scale, self._looped, self._look_ahead = full_scale, looped, look_ahead
+        self._sample_count = sample_count
         channels = load_channels(config.channels) if config.channels and not channels_at else None
         self._channels_at, self._custom = channels_at or functools.partial(_always, channels), custom or {}
         self._reference = None if reference is None else _as_samples(reference)
@@ -198,7 +200,7 @@ class Sensor:
         return segment.finish() if segment else []
 
     def _plan_at(self, freq_hz: float | None) -> Plan:
-        return Plan(self.config, self._channels_at(freq_hz), freq_hz, self._custom)
+        return Plan(self.config, self._channels_at(freq_hz), freq_hz, self._custom, self._sample_count)
 
     def _tuning_at(self, freq_hz: float | None) -> Tuning:
         if freq_hz not in self._tunings:

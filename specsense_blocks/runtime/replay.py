@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 from numpy.typing import ArrayLike
 
 from specsense_blocks.config import SensorConfig
-from specsense_blocks.detectors.network import SHORT_RECORDING
 from specsense_blocks.recordings.names import Named
 from specsense_blocks.recordings.opening import open_with, read_reference
 from specsense_blocks.recordings.options import ReadOptions
@@ -20,17 +20,16 @@ from specsense_blocks.stream import Break, SourceInfo, Stream
 
 def sensor_for(about: SourceInfo, config: SensorConfig, read: ReadOptions | None = None, **keywords: Any) -> Sensor:
     """A sensor with the rate, frequency and time that a source has settled on."""
-    short = config.device == "auto" and 0 < (about.sample_count or 0) < SHORT_RECORDING
     config = msgspec.structs.replace(
         config,
         rate_hz=about.rate_hz,
         freq_hz=about.freq_hz,
-        device="cpu" if short else config.device,
         live=config.live or about.live,
         profile=config.profile or (None if config.ofdm else about.profile),
     )
     if config.noise:
         keywords["reference"] = read_reference(config.noise, config.rate_hz, config.format, read)
+    keywords.setdefault("sample_count", None if about.looped else about.sample_count)
     return Sensor(config, time_ns=about.time_ns, full_scale=about.full_scale, looped=about.looped, **keywords)
 
 
@@ -55,6 +54,6 @@ def sense(source: str | os.PathLike[str] | ArrayLike, **options: Any) -> Iterato
         with open_with(source, Named(config.rate_hz, config.freq_hz, None, config.format), read) as stream:
             yield from replay(stream, sensor_for(stream.about, config, read))
     else:
-        sensor = Sensor(**options)
+        sensor = Sensor(sample_count=np.size(source), **options)
         yield from sensor.process(source)
         yield from sensor.flush()

@@ -6,8 +6,9 @@ import pytest
 from support import noise, run, scene
 
 from specsense_blocks import InputError, Sensor, SensorConfig
-from specsense_blocks.detectors.card import METADATA_KEY, describe_card
-from specsense_blocks.detectors.network import CPU, CUDA, MODELS, cuda_failure, load_model
+from specsense_blocks.detectors import registry
+from specsense_blocks.detectors.card import METADATA_KEY, describe_card, load_model
+from specsense_blocks.detectors.network import CPU, CUDA, MODELS, choose_device, cuda_failure
 from specsense_blocks.detectors.registry import Setting, build_detector, shipped_models
 from specsense_blocks.profiles import find_profile
 from specsense_blocks.runtime.replay import sensor_for
@@ -88,7 +89,7 @@ def test_cuda_scores_match_the_cpu_from_a_worker_thread(name):
     on_cpu, on_gpu = (
         build_detector(name, Setting(1440, 1, find_profile("ofdm64"), device)) for device in ("cpu", "cuda")
     )
-    batch = noise(500, 2000)
+    batch = noise(5000, 2000)  # several batches, of which the last is short
     assert on_gpu.provider == CUDA
     with ThreadPoolExecutor(1) as worker:
         np.testing.assert_allclose(
@@ -96,7 +97,20 @@ def test_cuda_scores_match_the_cpu_from_a_worker_thread(name):
         )
 
 
-@pytest.mark.parametrize(("count", "device"), [(10**6, "cpu"), (10**10, "auto"), (None, "auto")])
-def test_auto_does_not_start_cuda_for_a_short_recording(count, device):
-    about = SourceInfo("recording", rate_hz=20e6, sample_count=count)
-    assert sensor_for(about, SensorConfig.of(detectors="mlp")).config.device == device
+@pytest.mark.parametrize(
+    ("about", "options", "device"),
+    [
+        ({"sample_count": 10**10}, {}, "cuda"),
+        ({}, {}, "cuda"),
+        ({"sample_count": 10**6}, {}, "cpu"),
+        ({"rate_hz": 1e6, "live": True}, {}, "cpu"),
+        ({}, {"detectors": "signature", "profile": "wifi"}, "cpu"),
+        ({"sample_count": 10**6}, {"device": "cuda"}, "cuda"),
+    ],
+)
+def test_auto_takes_the_gpu_only_for_large_batches_of_a_long_source(monkeypatch, about, options, device):
+    chosen = []
+    monkeypatch.setattr("specsense_blocks.detectors.network.cuda_failure", lambda: None)
+    monkeypatch.setattr(registry, "choose_device", lambda *facts: chosen.append(choose_device(*facts)) or "cpu")
+    sensor_for(SourceInfo("a", **{"rate_hz": 20e6} | about), SensorConfig.of(**{"detectors": "mlp"} | options))
+    assert chosen == [device]

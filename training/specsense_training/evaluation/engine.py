@@ -9,7 +9,7 @@ import numpy as np
 
 from specsense_blocks.arrays import Floats
 from specsense_blocks.detectors.base import IntervalTooShort
-from specsense_blocks.detectors.network import load_model
+from specsense_blocks.detectors.card import load_model
 from specsense_blocks.errors import InputError
 from specsense_training.evaluation.experiment import Case, Experiment, Stimulus
 from specsense_training.evaluation.hidden import separation

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from specsense_blocks.detectors.card import load_model
 from specsense_blocks.detectors.features import WindowFeatures
-from specsense_blocks.detectors.network import Network, load_model
+from specsense_blocks.detectors.network import Network
 from specsense_training.evaluation.experiment import Case
 from specsense_training.evaluation.rates import Row
 from specsense_training.evaluation.stimuli import trials
