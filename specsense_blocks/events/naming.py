@@ -69,7 +69,10 @@ class Namer:
             if full or ended or (due and not looks.length):
                 parts = looks.excerpt.first(min(wanted, last - looks.excerpt.begin))
                 length = sum(map(len, parts))
-                if verdict := self._look(track, parts, band, ended and length >= (track.stop - track.start) * hop):
+                # If its start could not be afforded, all that is left may be its last symbol, which is a carrier.
+                span = (track.stop - track.start) * hop
+                sliver = ended and not looks.length and 4 * length < min(span, wanted)
+                if not sliver and (verdict := self._look(track, parts, band, ended and length >= span)):
                     if verdict.modulation in ("ook", None) and (pair := self._twin(track, looks.excerpt, others)):
                         twin, verdict = pair
                         looks.bins = max(track.upper, twin.upper) - min(track.lower, twin.lower)

@@ -11,6 +11,7 @@ from specsense_blocks.dsp.kernel import kernel
 
 WEAKER = 10**0.8  # even a hard limiter's strongest product is 9.5 dB under its parent
 _STEP = 4.0  # an envelope that changes this many times has an edge; 6 dB is beyond what modulation does to a mean
+_OFF = _STEP**2  # a signal is off where it is this much weaker than at its strongest
 _SIDE = 4  # frames on each side of an edge
 _SIGMAS = 4.0
 _TONE = 16  # bins; a tone that lasts for a frame is narrower, even 18 dB down
@@ -85,8 +86,13 @@ def _in_reach(box: np.record, parent: np.record, own: Floats, theirs: Floats, si
     if parent["lower"] <= box["lower"] and box["upper"] <= parent["upper"]:
         return False  # it stands on top of a pedestal
     first, stop, own_width = box["first"], box["stop"], box["upper"] - box["lower"]
+    # Where the parent is off, its envelope is noise about zero, whose highest value is always twice its lowest.
+    least = theirs.max() / _OFF
     switching = np.array(
-        [theirs[max(n - 1, 0) : n + 2].max() > 2 * theirs[max(n - 1, 0) : n + 2].min() for n in range(first, stop)]
+        [
+            theirs[max(n - 1, 0) : n + 2].max() > max(2 * theirs[max(n - 1, 0) : n + 2].min(), least)
+            for n in range(first, stop)
+        ]
     )
     clicks = (own[first:stop] * switching).sum() / own[first:stop].sum()
     # A lasting skirt touches its parent. Brief splatter is thrown further.
@@ -99,10 +105,13 @@ def _in_reach(box: np.record, parent: np.record, own: Floats, theirs: Floats, si
 @kernel
 def _vote(box: np.record, envelope: Floats, spread: float, parents: Floats, powers: Floats, suspect: bool) -> int:
     first, stop = box["first"], box["stop"]
-    own, on = envelope[first:stop], (parents > powers[:, None] / _STEP**2).sum(axis=0) > 0
-    alone = np.array([envelope[n] for n in range(first, stop) if not on[max(n - 1, 0) : n + 2].any()])
-    if len(alone) > 1 and alone.mean() > max(own.mean() / _STEP, _SIGMAS * spread / len(alone) ** 0.5):
-        return -1  # it goes on without them
+    own, each_on = envelope[first:stop], parents > powers[:, None] / _OFF
+    on = each_on.sum(axis=0) > 0
+    if _goes_on(envelope, first, stop, spread, on):
+        return -1
+    # Beside a signal that never pauses, it is never alone. An edge that it shares with another may then be chance.
+    steady = (each_on.sum(axis=1) == len(envelope)).any()
+    needed = np.array([not (steady and _goes_on(envelope, first, stop, spread, row)) for row in each_on])
     if suspect or max([_correlation(own, parent[first:stop]) for parent in parents]) > 0.5:
         return 1
     vote = int(max([_correlation(envelope, parent) for parent in parents]) > 0.5)
@@ -113,13 +122,21 @@ def _vote(box: np.record, envelope: Floats, spread: float, parents: Floats, powe
             continue  # the page ends here
         # The edge of a weak signal is uncertain by the time that it takes to show.
         slack = 1 + int(min((_SIGMAS * spread / own.mean()) ** 2, len(own)))
-        if np.array([_has_edge(parent, at, slack, sign * (len(own) > _SIDE)) for parent in parents]).any():
+        if np.array([_has_edge(parent, at, slack, sign * (len(own) > _SIDE)) for parent in parents[needed]]).any():
             vote = 1
         elif len(beyond) and own.mean() / 2 - beyond.mean() > _SIGMAS / 2 * spread / len(beyond) ** 0.5:
             return -1  # they go on without it
     return vote or int(
         own.mean() < 2 * spread and powers.max() > _STRONG * own.mean() and len(own) < len(envelope) * 0.9
     )
+
+
+@kernel
+def _goes_on(envelope: Floats, first: int, stop: int, spread: float, on: Mask) -> bool:
+    """Whether a box is still there in those of its frames where another signal is not `on`."""
+    alone = np.array([envelope[n] for n in range(first, stop) if not on[max(n - 1, 0) : n + 2].any()])
+    least = envelope[first:stop].mean() / _STEP
+    return bool(len(alone) > 1 and alone.mean() > max(least, _SIGMAS * spread / len(alone) ** 0.5))
 
 
 @kernel
@@ -132,7 +149,7 @@ def _has_edge(envelope: Floats, at: int, slack: int, sign: int) -> bool:
         top > _STEP * min(before.mean(), _STEP * before.min()),
         top > _STEP * min(after.mean(), _STEP * after.min()),
     )
-    return bool((sign >= 0 and up) or (sign <= 0 and down))
+    return bool(top > envelope.max() / _OFF and ((sign >= 0 and up) or (sign <= 0 and down)))
 
 
 @kernel

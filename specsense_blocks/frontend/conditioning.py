@@ -24,6 +24,9 @@ MAX_REPEAT = 1 << 17  # samples; the buffer of the RTL-SDR and HackRF drivers
 _EDGE = CONTEXT // GROUP
 _LASTING = 16  # groups
 _IMBALANCE_GROUPS = 128  # between updates
+_JUMP = 0.03  # in the mean square over the power: three times its scatter on noise in one update
+_STRONGER = 2.0  # times the usual power, when a new signal has most of it
+_DOUBTED = 1 / 32  # the weight of an update that has jumped, so that a lasting change is still followed
 _REPEATED = 16  # groups that must equal earlier ones, at one distance, before a buffer counts as stuck
 _MEAN_I, _MEAN_Q, _VARIANCE, _SQUARE_I, _SQUARE_Q, _PEAK = range(6)
 # The DC level, the weight behind it, its recent error, the usual power, and the groups until errors hold it again.
@@ -64,7 +67,8 @@ class Conditioner:
         self._clip_level = 0.99 * full_scale if full_scale else np.inf
         self._groups = 0
         self._dc = np.zeros(7)
-        self._moments = np.zeros((2, 3))  # sums of |x|^2 and of x^2: those in use, and those since the last update
+        # Sums of |x|^2, of x^2 and of the groups: those in use, and those since the last update.
+        self._moments = np.zeros((2, 4))
         ring = 1 << (repeat // GROUP).bit_length()
         self._repeats = _Repeats(
             np.zeros(ring, np.int64), np.zeros(2 * ring, np.int64), np.zeros(2, np.int64), repeat // GROUP
@@ -231,11 +235,16 @@ def _follow_imbalance(stats: Floats, flags: int, number: int, moments: Floats) -
         fresh[0] += stats[_VARIANCE]
         fresh[1] += stats[_SQUARE_I]
         fresh[2] += stats[_SQUARE_Q]
+        fresh[3] += 1
     if number % _IMBALANCE_GROUPS:
         return False
-    plausible = np.hypot(fresh[1], fresh[2]) < 2 * MAX_IMAGE * fresh[0]
-    for n in range(3):
-        used[n] += plausible * (fresh[n] - used[n] * (_IMBALANCE_GROUPS * GROUP / IMBALANCE_MEMORY))
+    ratio, usual = np.hypot(fresh[1], fresh[2]) / fresh[0], np.hypot(used[1], used[2]) / used[0]
+    # Two carriers that mirror each other look like an imbalance, but a receiver's own does not jump up. It only
+    # comes to light, when a far stronger signal does.
+    jumped = ratio > usual + _JUMP and fresh[0] / fresh[3] < _STRONGER * used[0] / used[3]
+    weight = 0 if not ratio < 2 * MAX_IMAGE else _DOUBTED if jumped else 1
+    for n in range(4):
+        used[n] += weight * (fresh[n] - used[n] * (_IMBALANCE_GROUPS * GROUP / IMBALANCE_MEMORY))
         fresh[n] = 0
     return True
 

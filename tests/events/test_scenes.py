@@ -304,3 +304,18 @@ def test_the_empty_symbols_of_a_lightly_loaded_cell_do_not_split_it():
     symbols[np.arange(900) % 4 > 0] = 0
     cell = np.hstack([symbols[:, -128:], symbols]).ravel()
     assert len(Heard(noise(len(cell) / rate, rate) + 6 * cell, rate).signals) == 1
+
+
+def test_a_signal_beside_stronger_bursts_and_a_station_is_no_ghost():
+    hz, starts = somewhere(), 1 + 0.7 * np.arange(7) + rng.uniform(0, 0.2, 7)
+    keyed = gate(6, *((at, at + 0.027) for at in np.arange(0.7, 5.9, 0.245)))
+    others = voice(6, 100e3) * level(28, 8e3) + voice(6, hz + 14e3) * keyed * level(24, 8e3)
+    heard = Heard(noise(6) + others + voice(6, hz) * gate(6, *((at, at + 0.3) for at in starts)) * level(9, 8e3))
+    assert all(heard.has(hz, at, at + 0.3) for at in starts)
+
+
+def test_a_carrier_on_a_stations_mirror_leaves_no_image_behind():
+    hz = somewhere()
+    station, call = tone(5, hz) * level(25, 12.5e3), tone(5, -hz) * gate(5, (2, 3)) * level(0, 12.5e3)
+    heard = Heard(noise(5) + station + call, channels=f"{-hz}:{-hz}:12.5k")
+    assert heard.share("busy", (2.1, 2.9)) == 1 and heard.share("idle", (3.1, 5)) > 0.9
