@@ -45,7 +45,10 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """A kernel that makes no arrays, and so need not count references to them. That matters in short loops."""
+    """A kernel that makes no arrays, and so need not count references to them. That matters in short loops.
+
+    It must use the built-in `max` and `min`: an array's own compile here only if another kernel has used them first.
+    """
     return _compile(function, _nrt=False)
 
 

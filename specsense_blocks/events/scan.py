@@ -170,9 +170,9 @@ def _ends(envelope: Floats, level: float) -> tuple[float, float, float, float]:
     """How much of a strong box's first and last two frames was empty, and any box's power at each end."""
     late = early = 0.0
     for n in range(min(2, (len(envelope) + 1) // 2) if level > 2 * MARGIN else 0):
-        late += 1 - max(envelope[n], 0) / max(envelope[:4].max(), 1e-300)
-        early += 1 - max(envelope[-1 - n], 0) / max(envelope[-4:].max(), 1e-300)
-    return late, early, envelope[:8].max(), envelope[-8:].max()
+        late += 1 - max(envelope[n], 0) / max(max(envelope[:4]), 1e-300)
+        early += 1 - max(envelope[-1 - n], 0) / max(max(envelope[-4:]), 1e-300)
+    return late, early, max(envelope[:8]), max(envelope[-8:])
 
 
 @inner

@@ -54,7 +54,7 @@ def lowest_cluster(levels: Floats, spread: float, share: float) -> tuple[float, 
 def censored_mean(powers: Floats, spread: float) -> float:
     """The mean of those few `powers` that noise with this relative `spread` explains. They are reordered."""
     mean = powers.sum() / len(powers)
-    if powers.max() < mean * (1 + SIGMAS * spread) and powers.min() > mean / (1 + SIGMAS * spread):
+    if max(powers) < mean * (1 + SIGMAS * spread) and min(powers) > mean / (1 + SIGMAS * spread):
         return float(mean)
     sort(powers)
     count = len(powers) // 4 + 1

@@ -1,5 +1,6 @@
 """The fast kernels against plain NumPy and SciPy."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -115,3 +116,13 @@ def test_kernels_that_different_runs_compile_share_no_helpers_symbol():
     )
     first, second = (set(subprocess.check_output([sys.executable, "-c", program]).split()) for _ in range(2))
     assert first and not first & second
+
+
+def test_inner_kernels_compile_when_they_are_the_first_to(tmp_path):
+    """As they are when a run that was compiling has been interrupted."""
+    program = (
+        "import numpy as np; from specsense_blocks.frontend.censoring import censored_mean\n"
+        "from specsense_blocks.events.scan import _ends; print(censored_mean(np.ones(4), 1.0), _ends(np.ones(9), 99.0)[2])"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True).stdout == b"1.0 1.0\n"
