@@ -10,13 +10,13 @@ import numpy as np
 
 from specsense_blocks.arrays import Floats
 from specsense_blocks.detectors import cuda
-from specsense_blocks.detectors.pinned import Fill, PinnedBatches
+from specsense_blocks.detectors.pinned import Fill, PinnedBatches, copying
 from specsense_blocks.errors import InputError
 
 Device = Literal["auto", "cpu", "cuda"]
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 MAX_MODEL_BYTES = 200_000_000
-# `auto` keeps to the CPU for fewer samples than these. docs/speed.md has the measurements.
+# `auto` keeps to the CPU for fewer samples than these. They are estimates, which benchmarks/gpu.py can check.
 SMALL_BATCH = 1 << 16  # at a time, for which a call to the GPU takes longer than the work
 SHORT_RECORDING = 200_000_000  # in all, for which starting CUDA does
 _CPU_ROWS = 512  # a batch's activations should stay in the cache
@@ -47,12 +47,12 @@ class Network:
         self.origin, self._made_from = origin, (model, device, origin)
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._input, self._outputs = self._session.get_inputs()[0], [self._session.get_outputs()[0].name]
-        self.provider, self._pinned = CPU, None
+        self.provider = CPU
+        self._pinned: PinnedBatches | None = None
         if choose_device(device) == "cuda":
-            self._session, failure = _cuda_session(model, self._session)
+            self.provider, (self._pinned, failure) = CUDA, _on_gpu(model, self._session)
             if failure:
                 raise _no_cuda(f"{origin}: {failure}")
-            self.provider, self._pinned = CUDA, PinnedBatches(self._run, self._input.shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, self._made_from  # a session cannot be pickled
@@ -60,7 +60,7 @@ class Network:
     def __call__(self, features: Floats) -> Floats:
         if self._pinned is None:
             return self._run(features)
-        return self.score(len(features), lambda first, out: np.copyto(out, features[first : first + len(out)]))
+        return self.score(len(features), copying(features))
 
     def score(self, rows: int, fill: Fill) -> Floats:
         """Like a call, but each batch's features are made where the device reads them, which saves a copy."""
@@ -115,11 +115,11 @@ def cuda_failure() -> str | None:
     if not cuda.driver():
         return cuda.NO_GPU
     model = next(MODELS.glob("*.onnx")).read_bytes()
-    return _cuda_session(model, _session(model, [CPU]))[1]
+    return _on_gpu(model, _session(model, [CPU]))[1]
 
 
-def _cuda_session(model: bytes, on_cpu: Any) -> tuple[Any, str | None]:
-    """A session that has given the CPU's scores on the GPU, or why there is none.
+def _on_gpu(model: bytes, on_cpu: Any) -> tuple[PinnedBatches | None, str | None]:
+    """A way to run the model that has given the CPU's scores on the GPU, or why there is none.
 
     ONNX Runtime lists CUDA even when it cannot start it, and some faults show only when a network runs.
     """
@@ -133,10 +133,12 @@ def _cuda_session(model: bytes, on_cpu: Any) -> tuple[Any, str | None]:
             session = _session(model, [(CUDA, {"use_tf32": "0"}), CPU])
         if session.get_providers()[0] == CUDA:
             first = on_cpu.get_inputs()[0]
-            trial = {first.name: np.random.default_rng(0).standard_normal((64, first.shape[1]), np.float32)}
-            ours, theirs = session.run(None, trial)[0], on_cpu.run(None, trial)[0]
+            pinned = PinnedBatches(lambda features: session.run(None, {first.name: features})[0], first.shape[1])
+            trial = np.random.default_rng(0).standard_normal((64, first.shape[1]), np.float32)
+            ours = np.concatenate(pinned(len(trial), copying(trial)))
+            theirs = on_cpu.run(None, {first.name: trial})[0]
             if np.allclose(ours, theirs, rtol=1e-2, atol=1e-2 * np.abs(theirs).max()):
-                return session, None
+                return pinned, None
             failure = "the GPU's scores differ from the CPU's"
     except Exception as error:  # ONNX Runtime's errors have no common base
         failure = " ".join(str(error).split())[-300:]

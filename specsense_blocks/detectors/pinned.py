@@ -17,9 +17,13 @@ from specsense_blocks.detectors import cuda
 #: Writes the features of the rows from a given number on into an array.
 Fill = Callable[[int, Floats], object]
 
-_BATCH_BYTES = 1 << 23  # the bus moves this in about the time that one call into ONNX Runtime takes
-THREADS = min(os.cpu_count() or 1, 8)  # one core writes about a sixth of what PCIe 5 carries
+_BATCH_BYTES = 1 << 23  # PCIe 5 moves this in 0.16 ms, which is long beside a call's own cost
+THREADS = min(os.cpu_count() or 1, 8)  # one core cannot write as fast as the bus carries
 _PORTABLE = 1  # CU_MEMHOSTALLOC_PORTABLE
+
+
+def copying(features: Floats) -> Fill:
+    return lambda first, out: np.copyto(out, features[first : first + len(out)])
 
 
 def empty(shape: tuple[int, ...]) -> Floats:

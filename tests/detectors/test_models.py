@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from support import noise, run, scene
 
 from specsense_blocks import InputError, Sensor, SensorConfig
-from specsense_blocks.detectors import registry
+from specsense_blocks.detectors import cuda, network, registry
 from specsense_blocks.detectors.card import METADATA_KEY, describe_card, load_model
 from specsense_blocks.detectors.network import CPU, CUDA, MODELS, choose_device, cuda_failure
 from specsense_blocks.detectors.registry import Setting, build_detector, shipped_models
@@ -114,3 +115,42 @@ def test_auto_takes_the_gpu_only_for_large_batches_of_a_long_source(monkeypatch,
     monkeypatch.setattr(registry, "choose_device", lambda *facts: chosen.append(choose_device(*facts)) or "cpu")
     sensor_for(SourceInfo("a", **{"rate_hz": 20e6} | about), SensorConfig.of(**{"detectors": "mlp"} | options))
     assert chosen == [device]
+
+
+class StandInDriver:
+    """NVIDIA's, as far as pinned memory needs it. Its memory is ordinary."""
+
+    def __init__(self, status=0):
+        self.blocks, self.cuDevicePrimaryCtxRetain, self.cuCtxSetCurrent = {}, lambda *_: 0, lambda _: status
+
+    def cuMemHostAlloc(self, address, size, flags):
+        block = np.empty(size.value, np.uint8)
+        self.blocks[block.ctypes.data], address._obj.value = block, block.ctypes.data
+        return 0
+
+    def cuMemFreeHost(self, address):
+        del self.blocks[address.value]
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_pinned_batches_come_back_in_order_and_a_failure_is_found_at_start_up(monkeypatch, status):
+    """The session is the CPU's, so this checks the batching and not CUDA."""
+    driver, real_session = StandInDriver(status), network._session
+
+    def session(model, providers):
+        made = real_session(model, [CPU])
+        made.get_providers = lambda: [CUDA if len(providers) > 1 else CPU]
+        return made
+
+    monkeypatch.setattr(cuda, "driver", lambda: driver)
+    monkeypatch.setattr(network, "_session", session)
+    monkeypatch.setattr(network, "cuda_failure", network.cuda_failure.__wrapped__)
+    assert choose_device("auto", 10**6) == ("cpu" if status else "cuda")
+    if not status:
+        on_cpu, pinned = (network.Network((MODELS / "mlp.onnx").read_bytes(), device) for device in ("cpu", "cuda"))
+        features = np.random.default_rng(0).standard_normal((30_001, on_cpu._input.shape[1]), np.float32)
+        np.testing.assert_allclose(pinned(features), on_cpu(features), atol=1e-4)
+        assert 0 < len(driver.blocks) <= 8
+        del pinned
+        gc.collect()
+    assert not driver.blocks
