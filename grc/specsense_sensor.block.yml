@@ -65,6 +65,16 @@ parameters:
   dtype: string
   default: 10min
   hide: part
+- id: calibration
+  label: Calibration
+  dtype: file_open
+  default: ''
+  hide: part
+- id: gain_db
+  label: Radio's Gain (dB)
+  dtype: string
+  default: ''
+  hide: ${ 'part' if calibration else 'all' }
 - id: device
   label: Device
   dtype: string
@@ -110,7 +120,8 @@ templates:
     SensorBlock(
         rate=${rate}, freq=${freq}, pfa=${pfa}, interval=${interval}, detectors=${detectors}, profile=${profile},
         channels=${channels}, noise=${noise}, noise_db=${noise_db}, false_events=${false_events}, device=${device},
-        ignore=${ignore}, kinds=${kinds}, learn=${learn}, live=${live}, publish=${publish}, streams=${streams})
+        ignore=${ignore}, kinds=${kinds}, learn=${learn}, live=${live}, publish=${publish}, streams=${streams},
+        calibration=${calibration}, gain_db=${gain_db})
   callbacks:
   - set_pfa(${pfa})
 
@@ -122,6 +133,8 @@ documentation: |-
   A live sensor decides promptly and calls its first 131,072 samples unknown. For a recording it holds those decisions until it knows the noise.
 
   It follows rx_time, rx_rate and rx_freq tags. Decisions, events, emitters and alerts leave as PMT dictionaries. Whatever is heard in the Learning Period raises no alert, and nor does anything in the ranges under Ignore, such as 433.9M:434M.
+
+  With a Calibration from `specsense calibrate`, and the gain that your radio is set to, levels are in dBm too.
 
   With Stream Outputs, "tagged" is the input with a "specsense" tag wherever a change of state became known, and "clear" is 1 while every channel is idle.
 

@@ -1,3 +1,4 @@
 from specsense_blocks.cli.main import main
 
-main()
+if __name__ == "__main__":  # a survey's workers import this too
+    main()

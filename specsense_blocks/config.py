@@ -1,5 +1,6 @@
 """The one configuration that serves the flags, the TOML file, the blocks and the API."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -34,6 +35,7 @@ class SensorConfig(Settings, frozen=True):
     false_events: Annotated[float, Meta(ge=1e-9, le=1e6)] = 1.0  # an hour
     kinds: str | None = None  # a model of the user's own kinds, or "none" to name nothing
     ignore: tuple[str, ...] = ()  # ranges of frequency
+    calibration: str | None = None  # a file, with which levels are in dBm too
     device: Literal["auto", "cpu", "cuda"] = "auto"
     live: bool = False  # decide promptly in small blocks, and call the start-up samples unknown
 
@@ -64,6 +66,13 @@ class SensorConfig(Settings, frozen=True):
     @property
     def numerology(self) -> tuple[int, int] | None:
         return (self.ofdm[0], self.ofdm[1]) if self.ofdm else None
+
+    @property
+    def files(self) -> list[str]:
+        """Those that it may read."""
+        names = [self.noise, self.channels, self.calibration, self.kinds, *(self.detectors or ())]
+        pair = [str(Path(self.noise).with_suffix(s)) for s in (".sigmf-meta", ".sigmf-data")] if self.noise else []
+        return [name for name in names if name] + pair
 
     @classmethod
     def of(cls, **options: Any) -> "SensorConfig":

@@ -10,7 +10,9 @@ from specsense_blocks.frontend.flags import GROUP, Flag
 from specsense_blocks.frontend.floor import Estimate, Floor
 from specsense_blocks.plan import Plan
 
-NOISE_FIELDS = np.dtype([("noise", "f8"), ("flags", "i8"), *((field, "f8") for field in Uncertainty._fields)])
+# `loss_db` is how much of a burst's SNR is lost because spurs and stopbands are left out of a channel. It is negative
+# where spurs are most of the channel's noise.
+NOISE_FIELDS = np.dtype([("flags", "i8"), *((field, "f8") for field in ("noise", "loss_db", *Uncertainty._fields))])
 
 
 class IntervalFlags(Backlog):
@@ -80,6 +82,8 @@ class IntervalNoise(Backlog):
             steady[lower:upper] += not absorbed
         template["noise"] = means(floor.density) * (plan.upper - plan.lower) / plan.size
         template["shape"] = means(1 / floor.frames) * plan.interval / (plan.size // 2)
+        heard = means(floor.noise / floor.divisor) * means(floor.density) / means(floor.noise)
+        template["loss_db"] = -10 * np.log10(heard)
         masked = (means(floor.fill) > 0.5) & (not plan.whole_band)
         template["flags"] = Flag.STEADY * (means(steady) > 0) | Flag.MASKED * masked
 
@@ -107,6 +111,7 @@ def _noise_rows(
             for channel in range(len(template)):
                 row, usual = rows[index, channel], template[channel]
                 row["noise"], row["flags"] = usual["noise"] * gain, usual["flags"] | flags
+                row["loss_db"] = usual["loss_db"]
                 row["level"], row["fast"], row["uneven"], row["shape"] = variance, fast, uneven, usual["shape"]
             index += 1
             unfinished[:] = 0

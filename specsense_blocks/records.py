@@ -1,7 +1,7 @@
 """What the sensor says. docs/records.md describes every field."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -12,6 +12,7 @@ from specsense_blocks.frontend.flags import Flag
 
 SCHEMA = 1
 State = Literal["busy", "idle", "unknown"]
+LIMIT_LENGTHS = (0.05, 0.2, 1.0)  # of the bursts that a detection limit is stated for, in intervals
 UNLISTED = frozenset({"spur", "ghost", "ignored"})  # flags of events; the first two arise in the receiver
 
 
@@ -38,6 +39,22 @@ class Decision(msgspec.Struct, gc=False):
     noise_dbfs: float | None
     flags: tuple[str, ...]
     detectors: dict[str, DetectorResult]
+    on_air: tuple[tuple[int, int], ...] | None = None  # from `sample_start`, if it was busy for only a part
+    limit_snr_db: tuple[float, ...] | None = None  # for each of LIMIT_LENGTHS
+    power_dbm: float | None = None
+    noise_dbm: float | None = None
+
+    @property
+    def on_air_share(self) -> float:
+        """Of the interval."""
+        if self.on_air is None:
+            return float(self.state == "busy")
+        return sum([stop - start for start, stop in self.on_air]) / self.sample_count
+
+    @property
+    def offset_db(self) -> float | None:
+        """From dBFS to dBm."""
+        return None if self.noise_dbm is None or self.noise_dbfs is None else round(self.noise_dbm - self.noise_dbfs, 2)
 
 
 class Ofdm(msgspec.Struct, frozen=True):
@@ -73,11 +90,40 @@ class Event(msgspec.Struct, kw_only=True):
     chirp_slope_hz_per_s: float | None = None
     pulse_period_s: float | None = None
     pulse_width_s: float | None = None
+    power_dbm: float | None = None
 
     @property
     def listed(self) -> bool:
         """Whether it is worth showing to a person: on the air, and not in a range that is ignored."""
         return not self.flags or UNLISTED.isdisjoint(self.flags)
+
+
+class Limit(msgspec.Struct, gc=False):
+    """The weakest burst of each length that one channel would catch nine times in ten."""
+
+    channel: str
+    freq_lower_hz: float
+    freq_upper_hz: float
+    watched_share: float
+    lengths_s: tuple[float, ...]
+    power_dbfs: tuple[float, ...] | None
+    power_dbm: tuple[float, ...] | None
+
+    @classmethod
+    def of(
+        cls, like: Decision, rate_hz: float, noise_dbfs: float | None, snrs_db: Sequence[float] | None, watched: float
+    ) -> "Limit":
+        """`like` gives the channel, the interval and the calibration."""
+        lengths_s = tuple(float(f"{share * like.sample_count / rate_hz:.3g}") for share in LIMIT_LENGTHS)
+        dbfs, dbm = (
+            tuple(round(noise_dbfs + snr_db + offset_db, 1) for snr_db in snrs_db)
+            if snrs_db and noise_dbfs is not None and offset_db is not None
+            else None
+            for offset_db in (0, like.offset_db)
+        )
+        return cls(
+            like.channel, like.freq_lower_hz, like.freq_upper_hz, round(min(watched, 1), 4), lengths_s, dbfs, dbm
+        )
 
 
 class Status(msgspec.Struct, kw_only=True):
@@ -98,6 +144,8 @@ class Status(msgspec.Struct, kw_only=True):
     clipping_share: float | None
     provider: str | None
     problems: tuple[str, ...] = ()
+    noise_dbm: float | None = None
+    limits: tuple[Limit, ...] = ()
 
 
 class Emitter(msgspec.Struct, kw_only=True):
@@ -125,6 +173,7 @@ class Emitter(msgspec.Struct, kw_only=True):
     last_seen_s: float
     duty: float | None
     period_s: float | None
+    power_dbm: float | None = None
 
     @property
     def gone(self) -> bool:

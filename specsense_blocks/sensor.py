@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specsense_blocks.arrays import Samples
+from specsense_blocks.arrays import Array, Samples
 from specsense_blocks.borders import Borders
 from specsense_blocks.context import IntervalFlags, IntervalNoise
 from specsense_blocks.decisions import Clock, Table, decide
@@ -29,8 +29,10 @@ from specsense_blocks.frontend.conditioning import Clean
 from specsense_blocks.frontend.flags import DEAD, GROUP
 from specsense_blocks.frontend.floor import Estimate
 from specsense_blocks.frontend.spectrogram import Cut, FrameCutter, Frames, analyse
+from specsense_blocks.on_air import Envelope
 from specsense_blocks.plan import ChannelSet
 from specsense_blocks.records import Decision, Event
+from specsense_blocks.sensitivity import Sensitivity
 from specsense_blocks.tuning import Tuning
 
 InOrder = Callable[[int], AbstractContextManager[None]]
@@ -77,11 +79,18 @@ class Stages:
         self._summaries = [[self._splitter(s).attach(pool) for pool in d.pools] for _, s, d in self._assignments]
         self._raw = Splitter(self._intervals, 1) if plan.whole_band and not plan.white else None
         self._meters = {channels: self._meter(channels) for channels in plan.energy_sets()}
+        self._envelopes = [
+            (group, envelope, self._splitter(group).attach(envelope))
+            for group in plan.energy_sets()
+            if (envelope := Envelope(plan.interval * group.bins // plan.size)).useful
+        ]
+        self._sensitivity = Sensitivity(plan, self._names, tuning.level_offset, tuning.fixed)
         self._flags, self._noises = (
             IntervalFlags(self._intervals),
             IntervalNoise(plan, self._intervals, tuning.level_offset),
         )
         self._backlogs: set[Backlog] = {self._flags, self._noises, *self._meters.values()}.union(*self._summaries)
+        self._backlogs |= {summaries for _, _, summaries in self._envelopes}
         # What is heard on a border counts for one of the detectors whose filters are deaf there.
         self._deaf = [self._names.index(name) for name in ("tf", "ed") if name in self._names][:1]
         self._borders = Borders(plan, self._intervals) if self._deaf and not plan.whole_band else None
@@ -141,8 +150,10 @@ class Stages:
         count = min(self._intervals.finished(position) - self._decided, *(b.count for b in self._backlogs))
         decisions, pfa = [], self._shared.pfa
         if count and (count >= self._batch or last):
-            table = self._judge(count)
-            decisions = decide(table, self.plan.channels, self._clock, pfa)
+            taken = {backlog: backlog.take(count) for backlog in self._backlogs}
+            decisions = decide(table := self._judge(taken, count), self.plan.channels, self._clock, pfa)
+            self._sensitivity.state(decisions, taken[self._noises], pfa)
+            self._time(decisions, taken)
             if frames:
                 self._pager.note(table, pfa)
         return decisions, self._pager.push(block, frames, estimates, position if last else None) if frames else []
@@ -151,12 +162,15 @@ class Stages:
         """From what the scan found on a page to the events that it ends or goes on with. Pages must come in order."""
         return self._reporter.push(page, pieces)
 
-    def _judge(self, count: int) -> Table:
-        taken = {backlog: backlog.take(count) for backlog in self._backlogs}
+    def _judge(self, taken: dict[Backlog, Array], count: int) -> Table:
         noise = taken[self._noises]
         power = np.empty(noise.shape)
         for group, meter in self._meters.items():
-            power[:, list(group.channels)] = taken[meter] / (self.plan.interval * group.bins // self.plan.size)
+            channels = list(group.channels)
+            power[:, channels] = taken[meter] / (self.plan.interval * group.bins // self.plan.size)
+            if not self._raw:  # the filter leaves out a channel's edges, which hold noise but seldom any of its signal
+                passed = np.minimum(group.bins / (self.plan.upper - self.plan.lower)[channels], 1)
+                power[:, channels] += (1 - passed) * (1 - power[:, channels]) * (power[:, channels] > 1)
         if not self._raw:
             power *= noise["noise"] * np.exp(self._tuning.level_offset)
         # What is not known of the noise's shape and impulses matters only as far as noise fills the interval. That
@@ -178,6 +192,14 @@ class Stages:
         self._decided += count
         flags = noise["flags"] | taken[self._flags][:, None]
         return Table(verdicts[0], verdicts[1], power, noise["noise"], flags, self._names, starts, self.plan.interval)
+
+    def _time(self, decisions: list[Decision], taken: dict[Backlog, Array]) -> None:
+        """Say when the signal was on in each busy interval."""
+        if any(busy := [decision.state == "busy" for decision in decisions]):
+            numbers = np.where(busy, np.arange(len(busy)), -1).reshape(-1, len(self.plan.channels))
+            for group, envelope, summaries in self._envelopes:
+                if (wanted := (own := numbers[:, group.channels]) >= 0).any():
+                    envelope.time([decisions[n] for n in own[wanted].tolist()], taken[summaries][wanted])
 
     def _splitter(self, group: ChannelSet) -> Splitter:
         intervals = self._intervals._replace(bins=group.bins, size=self.plan.size)

@@ -80,6 +80,16 @@ class Stream(ABC):
         self.position += count or 0
         return passed, count
 
+    def skip_to(self, sample: int) -> None:
+        """Go forward in a recording. The breaks up to there are dropped."""
+        while self.breaks and self.breaks[0].sample <= sample:
+            self.breaks.popleft()
+        self._skip(sample - self.position)
+        self.position = sample
+
+    def _skip(self, count: int) -> None:
+        raise InputError(f"{self.about.name} can only be read in order")
+
     def chunks(self, size: int = 1 << 19) -> Iterator[Samples | Break]:
         """Everything that is left. Each array is overwritten by the next."""
         buffer = np.empty(size, np.complex64)

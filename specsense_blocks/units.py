@@ -1,5 +1,6 @@
 """Frequencies, durations and sizes as people type and read them."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable
@@ -40,12 +41,17 @@ def parse_hz(text: str | float) -> float:
 
 def parse_ranges(texts: Iterable[str]) -> list[tuple[float, float]]:
     """Read ranges such as `88M:108M`, in order. Those that touch or overlap are joined."""
-    given, ranges = [], list[tuple[float, float]]()
+    given = []
     for text in texts:
         edges = text.split(":")
         if len(edges) != 2 or not parse_hz(edges[0]) < parse_hz(edges[1]):
             raise InputError(f"cannot read the range {text!r}: write it like 88M:108M")
         given.append((parse_hz(edges[0]), parse_hz(edges[1])))
+    return joined_ranges(given)
+
+
+def joined_ranges(given: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    ranges: list[tuple[float, float]] = []
     for lower_hz, upper_hz in sorted(given):
         if ranges and lower_hz <= ranges[-1][1]:
             lower_hz, upper_hz = ranges[-1][0], max(upper_hz, ranges.pop()[1])
@@ -66,7 +72,7 @@ def parse_bytes(text: str | float) -> int:
 def _with_prefix(value: float, prefixes: dict[str, float], unit: str, digits: int) -> str:
     value = float(f"{value:.{digits}g}")  # rounding may reach the next prefix
     prefix = next((p for p, scale in prefixes.items() if abs(value) >= scale), "")
-    return f"{value / prefixes[prefix]:.{digits}g} {prefix}{unit}"
+    return f"{value / prefixes[prefix]:.{max(digits, 3)}g} {prefix}{unit}"
 
 
 def format_hz(value: float, unit: str = "Hz", digits: int = 9) -> str:
@@ -75,6 +81,18 @@ def format_hz(value: float, unit: str = "Hz", digits: int = 9) -> str:
 
 def format_seconds(value: float, digits: int = 4) -> str:
     return _with_prefix(value, {"": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}, "s", digits)
+
+
+def format_duration(seconds: float) -> str:
+    """Such as `27 ms` or `3 d 4 h`, in the two largest units."""
+    if seconds < 59.95:
+        return format_seconds(seconds, 3)
+    units = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+    (large, large_s), (small, small_s) = next(
+        pair for pair in itertools.pairwise(units) if round(seconds) >= pair[0][1]
+    )
+    whole, rest_s = divmod(round(seconds / small_s) * small_s, large_s)
+    return f"{whole} {large}" + f" {rest_s // small_s} {small}" * bool(rest_s)
 
 
 def from_db(level_db: float) -> float:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,6 +16,9 @@ import zmq
 from scipy import stats
 
 from specsense_blocks import Decision, Event, Sensor
+from specsense_blocks.outputs.sigmf import new_metadata
+from specsense_blocks.recordings.formats import sample_format
+from specsense_blocks.records import timestamp
 from specsense_blocks.settings import load
 from specsense_blocks.simulation.scene import Scene
 from specsense_blocks.simulation.waveform import white_noise
@@ -115,3 +119,35 @@ class Subscriber:
             name, body = self.socket.recv_multipart()
             self.messages[name.decode()].append(json.loads(body))
         return [record for message in self.messages[topic] for record in message["records"]]
+
+
+@contextlib.contextmanager
+def chromium():
+    from selenium import webdriver  # which a computer that only runs the GPU's tests may lack
+
+    if not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs Chromium and chromedriver")
+    options = webdriver.ChromeOptions()
+    for flag in (
+        "headless",
+        "disable-gpu",
+        "disable-quic",
+        "no-first-run",
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+    ):
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened
+
+
+def record(path, samples, start_s, rate_hz=1e5, format="cf32", captures=()):
+    """A SigMF pair at 446 MHz. `captures` are (sample, frequency, time)."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".sigmf-data").write_bytes(sample_format(format).encode(samples.astype(np.complex64)))
+    metadata = new_metadata(f"{format}_le", rate_hz, 446e6, round(start_s * 1e9))
+    stated = [{"core:sample_start": n, "core:frequency": hz, "core:datetime": timestamp(s)} for n, hz, s in captures]
+    path.with_suffix(".sigmf-meta").write_text(json.dumps(metadata | {"captures": stated or metadata["captures"]}))

@@ -8,9 +8,9 @@ import pytest
 from support import ROOT, noise, run, specsense
 
 from specsense_blocks import Event
-from specsense_blocks.outputs.history import read_events, read_periods
-from specsense_blocks.outputs.history_emitters import read_emitters
-from specsense_blocks.outputs.history_file import query
+from specsense_blocks.history.emitters import read_emitters
+from specsense_blocks.history.file import query, writing_history
+from specsense_blocks.history.reading import read_periods
 
 
 @pytest.fixture
@@ -30,16 +30,26 @@ def test_the_history_gives_the_same_report_in_place_of_the_old_one(released):
     assert (released / "report.csv").read_text() == before
 
 
+def test_the_history_migrates_whole(released):
+    history, tables = released / "history.sqlite", ("SELECT * FROM occupancy", "SELECT * FROM events")
+    before, table = [query(history, rows) for rows in tables], (released / "report.csv").read_text()
+    with writing_history(history):
+        pass
+    assert query(history, "PRAGMA user_version") == [(3,)] and [query(history, rows) for rows in tables] == before
+    specsense("report", history, "-o", released / "report.html")
+    assert (released / "report.csv").read_text() == table
+    assert f"The latest {len(before[1])} signals" in (released / "report.html").read_text()
+
+
 def test_the_configuration_runs_and_adds_to_its_history_and_events(released):
     history, events = released / "history.sqlite", released / "events.jsonl"
-    periods, (count, _), lines = read_periods(history, False), read_events(history, 1), events.read_text()
+    periods, lines = read_periods(history, False), events.read_text()
     stored = "SELECT * FROM events ORDER BY run, id"
     rows = query(history, stored)
     assert read_emitters(history) == [] and query(history, "PRAGMA user_version") == [(1,)]
     specsense("daemon", released / "daemon.toml")
     assert read_emitters(history) and set(rows) < set(query(history, stored))
     assert all(period in read_periods(history, False) for period in periods)
-    assert read_events(history, 1)[0] > count > 0
     assert events.read_text().startswith(lines) and len(events.read_text()) > len(lines)
 
 

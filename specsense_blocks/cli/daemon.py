@@ -72,7 +72,7 @@ class _Daemon:
             if checked.stream:
                 checked.stream.close()
             if run.connected and self._only_retunes(wanted, checked, run.wiring):
-                run.wiring.sensor.check_tuning(checked.about.freq_hz)
+                run.wiring.sensor.plan_at(checked.about.freq_hz)
                 run.tune(checked.about.freq_hz or 0)
                 self._job = self._next = wanted
                 self._log(f"tuned to {checked.about.freq_hz:.0f} Hz")

@@ -12,7 +12,7 @@ from rich.text import Text
 from specsense_blocks.dsp.kernel import on_first_compile
 from specsense_blocks.outputs.fanout import Problems
 from specsense_blocks.outputs.lines import Pipe, Policy
-from specsense_blocks.records import Emitter, Event
+from specsense_blocks.records import Emitter, Event, Limit
 from specsense_blocks.units import format_hz, format_seconds
 
 EVENT_HEAD = ("#", "Start", "Length", "Centre", "Width", "SNR", "Kind", "Notes")
@@ -70,6 +70,26 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str | Text]], numeric: It
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def limit_levels(limit: Limit) -> tuple[tuple[float, ...], str]:
+    return (limit.power_dbm, "dBm") if limit.power_dbm else (limit.power_dbfs or (), "dBFS")
+
+
+def limit_cells(limit: Limit) -> list[str]:
+    levels, unit = limit_levels(limit)
+    return [f"{level:.0f} {unit}" for level in levels]
+
+
+def limit_line(bursts: Sequence[tuple[float, float]], unit: str, watched: float, of: str, several: bool = False) -> str:
+    """`bursts` are lengths and levels."""
+    caught = ", ".join(f"{format_seconds(length_s, 3)} above {level:.0f} {unit}" for length_s, level in bursts)
+    share = f"{100 * watched:.3g}%" if watched >= 1e-4 else "under 0.01%"
+    return f"Detection limit{' in a typical channel' * several}: {caught}; watched {share} of {of}"
 
 
 def bar(share: float | None, width: int = 20) -> Text:

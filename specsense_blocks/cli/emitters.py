@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from specsense_blocks.cli import display
-from specsense_blocks.outputs.history_emitters import name_emitter, read_emitters
+from specsense_blocks.history.emitters import name_emitter, read_emitters
 
 
 def run_emitters(history: Path, as_json: bool) -> None:

@@ -77,6 +77,7 @@ def sense(
     false_events: o.FalseEvents = None,
     kinds: o.Kinds = None,
     ignore: o.Ignore = None,
+    calibration: o.Calibration = None,
     device: o.Device = None,
     decisions: o.Decisions = None,
     events: o.Events = None,
@@ -86,6 +87,7 @@ def sense(
     annotate: o.Annotate = None,
     plot: o.Plot = None,
     all_events: o.AllEvents = False,
+    prove_limit: o.ProveLimit = False,
     publish: o.Publish = None,
     wait_subscribers: o.WaitSubscribers = None,
     pmt: o.Pmt = None,
@@ -139,6 +141,7 @@ def sweep(
     false_events: o.FalseEvents = None,
     kinds: o.Kinds = None,
     ignore: o.Ignore = None,
+    calibration: o.Calibration = None,
     decisions: o.Decisions = None,
     events: o.Events = None,
     emitters: o.Emitters = None,
@@ -175,6 +178,134 @@ def _sense(flags: dict[str, Any]) -> None:
     from specsense_blocks.cli.sense import run_sense
 
     run_sense(dict(flags))
+
+
+@app.command()
+def survey(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Recordings, folders, or patterns like 'a/**/*.cu8'.")
+    ],
+    history: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="It is made, or added to. [default: beside the report]")
+    ] = None,
+    output: o.Page = Path("report.html"),
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="The sensor's. Give each receiver its own.")
+    ] = "Recordings",
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=1024, metavar="N", help="Processes. [default: one a core]")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the same paths.")
+    ] = None,
+    rate: o.Rate = None,
+    freq: o.Freq = None,
+    format: o.Format = None,
+    pfa: o.Pfa = None,
+    interval: o.Interval = None,
+    detectors: o.Detectors = None,
+    profile: o.Profile = None,
+    ofdm: o.Ofdm = None,
+    channels: o.Channels = None,
+    noise: o.Noise = None,
+    noise_db: o.NoiseDb = None,
+    noise_uncertainty_db: o.NoiseUncertainty = None,
+    hold: o.Hold = None,
+    keep_impulses: o.KeepImpulses = False,
+    false_events: o.FalseEvents = None,
+    kinds: o.Kinds = None,
+    ignore: o.Ignore = None,
+    calibration: o.Calibration = None,
+    gain: o.RecordedGain = None,
+    device: o.Device = None,
+    ppm: o.Ppm = None,
+    offset: o.Offset = None,
+    invert: o.Invert = False,
+    start_time: o.StartTime = None,
+    input: o.Input = None,
+    skip_bytes: o.SkipBytes = None,
+    trust_format: o.TrustFormat = False,
+    export: o.Export = None,
+    timezone: o.Timezone = None,
+    title: o.Title = None,
+    location: o.Location = None,
+    position: o.Position = None,
+    antenna: o.AntennaType = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Turn a folder of recordings into an occupancy report.
+
+    Run it again to add what is new, or to go on after an interruption.
+    """
+    flags = dict(locals())
+    from specsense_blocks.cli.survey import run_survey
+
+    run_survey(flags)
+
+
+@app.command()
+def report(
+    histories: Annotated[list[Path], typer.Argument(metavar="HISTORY...", help="From a survey or a daemon.")],
+    output: o.Page = Path("report.html"),
+    since: Annotated[
+        str | None, typer.Option("--from", metavar="2027-01-04T16:30", help="Only from this time or day.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", metavar="2027-01-10", help="Only up to this time, or through this day.")
+    ] = None,
+    channel: Annotated[list[str] | None, typer.Option(metavar="1,2", help="Only the channels of these names.")] = None,
+    range: Annotated[
+        list[str] | None, typer.Option(metavar="433M:434M", help="Only the channels that touch this.")
+    ] = None,
+    sensor: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these sensors.")] = None,
+    export: o.Export = None,
+    timezone: o.Timezone = None,
+    title: o.Title = None,
+    location: o.Location = None,
+    position: o.Position = None,
+    antenna: o.AntennaType = None,
+    force: o.Force = False,
+) -> None:
+    """Turn histories into an occupancy report."""
+    flags = dict(locals())
+    from specsense_blocks.cli.survey import run_report
+
+    run_report(histories, output, flags)
+
+
+@app.command()
+def calibrate(
+    source: o.Source,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="It is made, or added to.")] = Path(
+        "calibration.toml"
+    ),
+    tone_dbm: Annotated[
+        float | None, typer.Option(metavar="-70", help="The receiver is fed a tone of this power.")
+    ] = None,
+    noise_dbm_hz: Annotated[float | None, typer.Option(metavar="-150", help="It is fed noise of this density.")] = None,
+    enr_db: Annotated[float | None, typer.Option(metavar="15", help="It is fed a noise source of this ENR.")] = None,
+    off: Annotated[str | None, typer.Option(metavar="SOURCE", help="The same with the noise source off.")] = None,
+    rate: o.Rate = None,
+    freq: o.Freq = None,
+    format: o.Format = None,
+    gain: o.Gain = None,
+    antenna: o.Antenna = None,
+    bandwidth: o.Bandwidth = None,
+    bias_tee: o.BiasTee = None,
+    ppm: o.Ppm = None,
+    offset: o.Offset = None,
+    invert: o.Invert = False,
+    input: o.Input = None,
+    skip_bytes: o.SkipBytes = None,
+    trust_format: o.TrustFormat = False,
+    duration: Annotated[str | None, typer.Option(metavar="2s", help="How much to measure. [default: 2s]")] = None,
+) -> None:
+    """Measure a known tone or noise, so that levels can be in dBm."""
+    flags = dict(locals())
+    from specsense_blocks.cli.calibrate import run_calibrate
+
+    run_calibrate(flags)
 
 
 @app.command()
@@ -338,23 +469,6 @@ def models(
     from specsense_blocks.cli.models import run_models
 
     run_models(name)
-
-
-@app.command()
-def report(
-    history: Annotated[Path, typer.Argument(help="The daemon's SQLite file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page; the CSV goes beside it.")] = Path(
-        "report.html"
-    ),
-    force: o.Force = False,
-) -> None:
-    """Turn a history into HTML and CSV.
-
-    They give the occupancy by channel and hour.
-    """
-    from specsense_blocks.outputs.report import write_report
-
-    print(f"wrote {output} and {write_report(history, output, force)}")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The options that several commands share. Values stay text here; `settings.load` reads their units."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
 
 
 _SOURCE, _SENSING, _OUTPUT, _ALERTS = "Source", "Sensing", "Output", "Alerts"
+_REPORT = "Report"
 Text = str | None
 
 Source = Annotated[
@@ -26,6 +28,7 @@ TrustFormat = Annotated[
     bool, _option(_SOURCE, None, "Read the samples even if they look like another format.", "--trust-format")
 ]
 Gain = Annotated[Text, _option(_SOURCE, "DB", "A radio's gain, or each element's, as in LNA=24,VGA=20. [default: 30]")]
+RecordedGain = Annotated[Text, _option(_SOURCE, "DB", "The gain that they were made with, for --calibration.")]
 Antenna = Annotated[Text, _option(_SOURCE, "NAME", "A radio's antenna port.")]
 Bandwidth = Annotated[Text, _option(_SOURCE, "5M", "A radio's filter. [default: one that suits the rate]")]
 BiasTee = Annotated[bool | None, _option(_SOURCE, None, "Power a radio's antenna port.", "--bias-tee/--no-bias-tee")]
@@ -74,6 +77,7 @@ Kinds = Annotated[Text, _option(_SENSING, "MODEL.onnx", "Name signals by your ow
 Ignore = Annotated[
     list[str] | None, _option(_SENSING, "433.9M:434M", "List no signal in this range; it may be repeated.")
 ]
+Calibration = Annotated[Text, _option(_SENSING, "FILE", "From `specsense calibrate`; levels are then in dBm too.")]
 Device = Annotated[Text, _option(_SENSING, "auto|cpu|cuda", "Where networks run.")]
 
 Decisions = Annotated[Text, _option(_OUTPUT, "FILE", "Decisions as JSON Lines; - is standard output.")]
@@ -82,6 +86,9 @@ Emitters = Annotated[Text, _option(_OUTPUT, "FILE", "Emitters as JSON Lines; - i
 Extract = Annotated[Text, _option(_OUTPUT, "DIR", "Each signal's own IQ, centred, filtered and decimated.")]
 ExtractFormat = Annotated[Text, _option(_OUTPUT, "cu8", "sigmf, or raw for rtl_433: cu8, cs8, cs16 or cf32.")]
 AllEvents = Annotated[bool, _option(_OUTPUT, None, "Also list and draw spurs and ghosts.", "--all-events")]
+ProveLimit = Annotated[
+    bool, _option(_OUTPUT, None, "Measure the detection limit, by planting bursts in copies.", "--prove-limit")
+]
 Annotate = Annotated[Text, _option(_OUTPUT, "OUT.sigmf-meta", "Events as SigMF annotations.")]
 Plot = Annotated[Text, _option(_OUTPUT, "OUT.png", "A spectrogram with the events and occupancy.")]
 Csv = Annotated[Text, _option(_OUTPUT, "FILE", "The spectrum, as rtl_power writes it.")]
@@ -97,3 +104,15 @@ Alerts = Annotated[Text, _option(_ALERTS, "FILE", "Alerts as JSON Lines; - is st
 Mqtt = Annotated[Text, _option(_ALERTS, "mqtt://HOST/TOPIC", "Publish alerts to an MQTT broker.")]
 Webhook = Annotated[Text, _option(_ALERTS, "URL", "POST each alert as JSON.")]
 OnAlert = Annotated[Text, _option(_ALERTS, "COMMAND", "Run this for each alert, with its JSON on standard input.")]
+
+Page = Annotated[
+    Path, _option(_REPORT, "REPORT.html", "The page; a CSV goes beside it. [default: report.html]", "--output", "-o")
+]
+Export = Annotated[Text, _option(_REPORT, "DIR", "Every table as CSV and Parquet, and the scans as in ITU-R SM.1809.")]
+Timezone = Annotated[
+    Text, _option(_REPORT, "Europe/Lisbon", "For the report's times and the busy hour. [default: UTC]")
+]
+Title = Annotated[Text, _option(_REPORT, "TEXT", "The report's title.")]
+Location = Annotated[Text, _option(_REPORT, "TEXT", "The site's name.")]
+Position = Annotated[Text, _option(_REPORT, "38.71,-9.14", "The site's degrees north and east.")]
+AntennaType = Annotated[Text, _option(_REPORT, "TEXT", "What antenna was used.")]

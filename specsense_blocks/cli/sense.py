@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
 from specsense_blocks.cli import display
+from specsense_blocks.cli.flags import as_keys, load_flags
 from specsense_blocks.cli.lines import AlertLines, EventLines
+from specsense_blocks.cli.proving import FirstSamples, describe_proof
 from specsense_blocks.config import SensorConfig
 from specsense_blocks.detectors import cuda
 from specsense_blocks.detectors.network import CPU, cuda_failure
@@ -19,14 +22,15 @@ from specsense_blocks.jobs.run import Run
 from specsense_blocks.jobs.wiring import Wiring
 from specsense_blocks.outputs.lines import Pipe
 from specsense_blocks.outputs.tally import Tally
+from specsense_blocks.records import Limit
 from specsense_blocks.runtime.sweep import SweepConfig
-from specsense_blocks.settings import keys_of, load
+from specsense_blocks.settings import keys_of
 from specsense_blocks.sources.options import SourceOptions
+from specsense_blocks.totals import Totals
 from specsense_blocks.units import format_hz, format_seconds
 
 _MAX_ROWS = 200
 _SCREEN = 40  # emitters; or emitters and events together
-_FLAGS = {"iq": "extract", "iq_format": "extract_format", "command": "on_alert", "gain_db": "gain"}  # by key
 _ADVICE = {
     "clipping": "the receiver clipped; lower its gain",
     "not_finite": "samples were NaN or infinite",
@@ -38,13 +42,10 @@ _ADVICE = {
 
 def job_from_flags(flags: dict[str, Any]) -> Job:
     """Each flag goes to the table that has a key of its name."""
-    flags = {key: value for key, value in flags.items() if value is not None}
-    flags["blank_impulses"] = not flags.pop("keep_impulses", False)
+    flags = as_keys(flags)
     for key in ("all_events", "force"):
         if not flags.get(key):
             flags.pop(key, None)
-    flags |= {key: ",".join(flags[key]) for key in ("range", "ignore") if key in flags}
-    flags |= {key: flags.pop(flag) for key, flag in _FLAGS.items() if flag in flags}
     if "iq" in flags:
         flags["iq_quota"] = None  # only a daemon deletes what it has saved
     elif "iq_format" in flags:
@@ -60,23 +61,11 @@ def job_from_flags(flags: dict[str, Any]) -> Job:
         table[name] = {key: flags.pop(key) for key in keys_of(kind) if key in flags} or None
     wanted = (table["outputs"] or {}).keys() - {"force"}
     table["sensor"]["events"] = wanted != {"decisions"} or bool(table["alerts"])  # only if someone will see them
-    try:
-        return load(Job, {key: value for key, value in table.items() if value is not None})
-    except InputError as error:
-        raise InputError(_in_terms_of_flags(str(error))) from None
-
-
-def _in_terms_of_flags(message: str) -> str:
-    reason, _, place = message.partition(" - at `")
-    if "." not in place or "--" in reason:
-        return reason
-    key = place.strip("`").split(".")[-1].split("[")[0]
-    key = _FLAGS.get(key, key).removesuffix("_hz").removesuffix("_s")
-    return f"--{key.replace('_', '-')}: {reason.replace(', got `str`', '').lower()}"
+    return load_flags(Job, {key: value for key, value in table.items() if value is not None})
 
 
 def run_sense(flags: dict[str, Any]) -> None:
-    quiet = flags.pop("quiet")
+    quiet, proving = flags.pop("quiet"), flags.pop("prove_limit", False)
     job = job_from_flags(flags)
     display.announce_compiling(notes := display.console(stderr=True))
     wiring = Wiring(job, radio="needed")
@@ -86,7 +75,9 @@ def run_sense(flags: dict[str, Any]) -> None:
     with display.unblocking(sys.stderr) as errors, display.unblocking(sys.stdout) as printed:
         say = (lambda _: None) if quiet else (printed if for_people else errors).say
         lines = [*([EventLines(say, job.outputs.all_events)] if streaming else []), AlertLines(say)]
-        run = Run(wiring, False, [] if quiet else [tally, *lines], lambda text: errors.say(f"specsense: {text}"), say)
+        first = FirstSamples(wiring.sensor.plan.timing.startup)
+        extra = ([] if quiet else [tally, *lines]) + [first] * proving
+        run = Run(wiring, False, extra, lambda text: errors.say(f"specsense: {text}"), say)
         for line in [] if quiet else describe(wiring):
             report.print(display.printable(line), soft_wrap=True)
         with ending(run, errors), _progress(wiring, notes, quiet or streaming) as on_tick:
@@ -97,6 +88,10 @@ def run_sense(flags: dict[str, Any]) -> None:
         )
     if not quiet:
         _summarise(wiring, tally, report, for_people, streaming)
+    if proving:
+        with notes.status("Planting bursts"):
+            proof = describe_proof(wiring, first)
+        report.print(*map(display.printable, proof), sep="\n", soft_wrap=True)
 
 
 def _to_stdout(job: Job) -> bool:
@@ -188,17 +183,29 @@ def _list_signals(wiring: Wiring, tally: Tally, console: Console, events: bool) 
         console.print("--all-events lists their events, and --events writes them")
 
 
+def _channel_cells(totals: Totals, limit: Limit) -> list[str | Text]:
+    centre = format_hz((totals.lower_hz + totals.upper_hz) / 2)
+    return [
+        limit.channel,
+        centre,
+        display.percent(totals.share),
+        display.bar(totals.share),
+        *display.limit_cells(limit),
+    ]
+
+
 def _summarise(wiring: Wiring, tally: Tally, console: Console, for_people: bool, streamed: bool) -> None:
     channels, tables = tally.channels, for_people and not streamed
+    plan, position = wiring.sensor.plan, max(wiring.sensor.position, 1)
+    limits = {key: c.limit(plan.rate_hz, c.observed / position) for key, c in channels.items()}
     if for_people:
         _list_signals(wiring, tally, console, not streamed)
     if tables and len(channels) > 1:
         shown = [item for item in channels.items() if item[1].busy or len(channels) <= 40][:_MAX_ROWS]
-        rows_ = (
-            (name, format_hz((c.lower_hz + c.upper_hz) / 2), display.percent(c.share), display.bar(c.share))
-            for (name, _), c in shown
-        )
-        console.print("", display.table(("Channel", "Centre", "Busy", ""), rows_, (1, 2)))
+        lengths_s = limits[shown[0][0]].lengths_s if shown else ()
+        head = ["Channel", "Centre", "Busy", "", *(f"Limit, {format_seconds(length_s)}" for length_s in lengths_s)]
+        rows = (_channel_cells(totals, limits[key]) for key, totals in shown)
+        console.print("", display.table(head, rows, (1, 2, 4, 5, 6)))
         if len(shown) < len(channels):
             console.print(
                 f"and {len(channels) - len(shown)} more channels" + (", never busy" if len(shown) < _MAX_ROWS else "")
@@ -220,6 +227,15 @@ def _summarise(wiring: Wiring, tally: Tally, console: Console, for_people: bool,
         [f"OFDM {found.fft_len}/{round(found.cp_len)} heard at start-up"] if (found := wiring.sensor.numerology) else []
     )
     console.print("\n" * tables + "; ".join(facts), soft_wrap=True)
+    if stated := sorted(
+        (limit for limit in limits.values() if limit.power_dbfs), key=lambda limit: limit.power_dbfs or ()
+    ):
+        median = stated[len(stated) // 2]
+        levels, unit = display.limit_levels(median)
+        bursts = list(zip(median.lengths_s, levels, strict=True))
+        console.print(
+            display.limit_line(bursts, unit, median.watched_share, "the time", len(limits) > 1), soft_wrap=True
+        )
     for flag, advice in _ADVICE.items():
         if count := tally.flags[flag]:
             console.print(f"In {count} decision{'s' * (count != 1)}, {advice}.")

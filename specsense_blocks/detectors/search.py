@@ -37,12 +37,14 @@ class TimeFrequencyDetector(WindowDetector):
         self._levels = len(widths), len(slices)
         across = window // widths - 1
         # The samples in a tile, and the number of such tiles: long, then in between, then full-band.
-        self._dof = np.concatenate(
+        self.tile_samples = np.concatenate(
             [2 * widths * self.windows, 4 * np.outer(heights, widths).ravel(), 2 * _SLICE * slices]
         )
         lengths = [np.full(len(widths), interval), (2 * window * heights).repeat(len(widths)), 2 * _SLICE * slices]
-        self._duration = np.concatenate(lengths) / interval
-        self._across = np.concatenate([self._duration[: len(self._dof) - len(slices)], np.full(len(slices), np.inf)])
+        self.tile_duration = np.concatenate(lengths) / interval
+        self._across = np.concatenate(
+            [self.tile_duration[: len(self.tile_samples) - len(slices)], np.full(len(slices), np.inf)]
+        )
         self._tiles = np.concatenate(
             [
                 across,
@@ -51,7 +53,7 @@ class TimeFrequencyDetector(WindowDetector):
             ]
         )
         # Most intervals of noise have several tiles above these limits, so lower ones need not be located.
-        common = special.gammainccinv(self._dof, np.minimum(8 / self._tiles, 1)) / self._dof
+        common = special.gammainccinv(self.tile_samples, np.minimum(8 / self._tiles, 1)) / self.tile_samples
         self._limits = common[len(widths) : len(common) - len(slices)].reshape(len(heights), len(widths))
 
     def summarise(self, samples: Samples, spans: Spans) -> Array:
@@ -76,23 +78,20 @@ class TimeFrequencyDetector(WindowDetector):
         spectrum = summary[:, :window] / np.float32(self.windows)
         level = spectrum.mean(axis=1, keepdims=True) + np.float32(1e-30)
         ratios = np.hstack([_spectrum_peaks(spectrum, self._levels[0]), summary[:, window:]], dtype=float) / level
-        z = share_z_score(ratios, self._dof, float(window * self.windows))
+        log_p = self.tile_log_p(ratios, uncertainty)
+        statistic = ratios[np.arange(len(ratios)), log_p.argmin(axis=1)]
+        return Verdict(statistic, any_of_log_p(log_p.min(axis=1), len(self.tile_samples)))
+
+    def tile_log_p(self, ratios: Floats, uncertainty: Uncertainty) -> Floats:
+        """That noise raises some tile to these ratios over its interval. The axes are interval and shape of tile."""
+        z = share_z_score(ratios, self.tile_samples, float(self.framing.length * self.windows))
         # The gain cancels, but for what it does within the interval and across the band.
-        moving = uncertainty.fast[:, None] * (1 / self._duration - 1)
+        moving = uncertainty.fast[:, None] * (1 / self.tile_duration - 1)
         moving = np.maximum(
             moving, np.minimum(uncertainty.level, UNEVEN_GAIN**2)[:, None] + uncertainty.uneven[:, None] / self._across
         )
-        log_p = any_of_log_p(
-            widen(
-                z,
-                self._dof,
-                moving,
-                uncertainty.shape[:, None] * self._duration + IMPULSIVE * uncertainty.fast[:, None],
-            ),
-            self._tiles,
-        )
-        statistic = ratios[np.arange(len(ratios)), log_p.argmin(axis=1)]
-        return Verdict(statistic, any_of_log_p(log_p.min(axis=1), len(self._dof)))
+        extra = uncertainty.shape[:, None] * self.tile_duration + IMPULSIVE * uncertainty.fast[:, None]
+        return any_of_log_p(widen(z, self.tile_samples, moving, extra), self._tiles)
 
 
 @inner

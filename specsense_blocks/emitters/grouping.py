@@ -84,6 +84,7 @@ class Emitters:
             self._on_air[event.id] = best
         elif best.add(sighting, self._timed) and self._timed and self._may_try(sighting.start_s):
             best = self._regroup(best, sighting)
+        best.offset_db = None if event.power_dbm is None else event.power_dbm - (event.power_dbfs or 0)
         self._file(best)
         return Match(best, sighting, departure, accompanied)
 

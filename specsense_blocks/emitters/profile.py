@@ -32,6 +32,7 @@ class Profile(msgspec.Struct, kw_only=True, eq=False):
     known: bool = False  # it was learnt or has been announced, and so is not new any more
     doubted: int = 0  # events that spoke for its being new, but not surely
     missing: bool = False
+    offset_db: float | None = None  # from dBFS to dBm, at its latest event
 
     @property
     def band(self) -> tuple[float, float]:
@@ -109,6 +110,7 @@ class Profile(msgspec.Struct, kw_only=True, eq=False):
             last_seen_s=round(self.last_s, 6),
             duty=float(f"{min(on_s / span_s, 1):.3g}") if span_s > 0 else None,
             period_s=period_s and float(f"{period_s:.5g}"),
+            power_dbm=None if self.offset_db is None else round(usual.power_dbfs + self.offset_db, 2),
         )
 
     def _end_quiet(self, sighting: Sighting) -> None:

@@ -14,14 +14,14 @@ from specsense_blocks.runtime.ends import Output
 
 
 def to_pmt(record: Record, more: dict[str, Any] | None = None) -> Any:
-    """PMT keeps every string for ever, so times go as `time_ns`, and problems and messages not at all.
+    """PMT keeps every string for ever, so times go as `time_ns`, and problems, limits and messages not at all.
 
     Flags are one string, separated by commas: an empty PMT tuple cannot be deserialised.
     """
     fields = msgspec.to_builtins(record)
     time = fields.pop("time", None)
     for table in filter(None, (fields, fields.get("emitter"))):
-        for key in ("problems", "message", "first_seen", "last_seen"):
+        for key in ("problems", "limits", "message", "first_seen", "last_seen"):
             table.pop(key, None)
     if "flags" in fields:
         fields["flags"] = ",".join(fields["flags"])

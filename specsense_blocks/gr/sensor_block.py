@@ -17,10 +17,12 @@ from specsense_blocks.gr.stream_blocks import feed
 from specsense_blocks.gr.tags import TagReader
 from specsense_blocks.outputs.fanout import Fanout
 from specsense_blocks.outputs.publisher import Publisher
+from specsense_blocks.recordings.options import ReadOptions
 from specsense_blocks.records import Decision, Event, Record
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.runtime.ends import Output
 from specsense_blocks.runtime.feed import Feed
+from specsense_blocks.settings import load
 from specsense_blocks.sources.options import DEFAULT_SETTLE_S, LONGEST_BUFFER
 from specsense_blocks.stream import SourceInfo
 from specsense_blocks.units import parse_seconds
@@ -57,13 +59,15 @@ class SensorBlock(gr.sync_block):  # type: ignore[misc]
         settle_s: float | None = None,
         on_records: Callable[[Sequence[Record]], None] | None = None,
         learn: str | float = "",
+        gain_db: str | float = "",
         **options: Any,
     ) -> None:
         super().__init__(
             "specsense sensor", in_sig=[np.complex64], out_sig=[np.complex64, np.float32] if streams else None
         )
         config = SensorConfig.of(**{key: value for key, value in options.items() if value != ""})
-        self.sensor, self.guard = Sensor(config, time_ns=time.time_ns() if config.live else None), Guard()
+        gain = load(ReadOptions, {"gain_db": gain_db} if gain_db != "" else {}).gain_db
+        self.sensor, self.guard = Sensor(config, time_ns=time.time_ns() if config.live else None, gain_db=gain), Guard()
         self._states, self.outputs = _States(on_records), Fanout()
         self.outputs.add("states", self._states)
         self.outputs.add("messages", Ports(self, ("decisions", "events", "emitters", "alerts")))

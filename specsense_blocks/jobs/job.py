@@ -95,11 +95,12 @@ def read_job(path: Path) -> Job:
     command = job.alerts.command and split_command(job.alerts.command)
     if command and "/" in command[0]:
         command = [str(Path(beside(command[0])).absolute()), *command[1:]]
-    kinds = if_file(job.sensor.kinds, ".onnx")
+    files = {key: beside(getattr(job.sensor, key)) for key in ("noise", "calibration")}
+    files |= {"channels": channels, "detectors": detectors, "kinds": if_file(job.sensor.kinds, ".onnx")}
     return replace(
         job,
         source=job.source if job.source.startswith(RADIO_SCHEMES) else source,
-        sensor=replace(job.sensor, noise=beside(job.sensor.noise), channels=channels, detectors=detectors, kinds=kinds),
+        sensor=replace(job.sensor, **files),
         alerts=replace(job.alerts, command=shlex.join(command) if command else None),
         outputs=replace(job.outputs, **{key: beside(getattr(job.outputs, key)) for key in (*FILES, "iq")}),
     )

@@ -15,7 +15,6 @@ from specsense_blocks.arrays import Floats
 from specsense_blocks.channels import Channel, load_channels
 from specsense_blocks.emitters.monitor import Memory, Monitor, Store
 from specsense_blocks.errors import InputError
-from specsense_blocks.frontend.fitting import MIN_SAMPLES
 from specsense_blocks.jobs.job import FILES, Job
 from specsense_blocks.jobs.sourcing import Connector, Source
 from specsense_blocks.outputs.annotations import Annotator
@@ -31,14 +30,14 @@ from specsense_blocks.records import Alert, Decision, Event
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.runtime.ends import Output, Timed
 from specsense_blocks.runtime.feed import Feed
-from specsense_blocks.runtime.replay import sensor_for
+from specsense_blocks.runtime.replay import check_length, sensor_for
 from specsense_blocks.runtime.stitch import Stitcher
 from specsense_blocks.runtime.sweep import Hop, Sweeper, plan_hops, read_ranges
 from specsense_blocks.sources.opening import RADIO_SCHEMES, open_stream
 from specsense_blocks.sources.options import DEFAULT_SETTLE_S
-from specsense_blocks.sources.radio import DEFAULT_RATE_HZ, Radio
+from specsense_blocks.sources.radio import DEFAULT_GAIN_DB, DEFAULT_RATE_HZ, Radio
 from specsense_blocks.stream import SourceInfo, Stream
-from specsense_blocks.units import format_hz, format_seconds, parse_ranges
+from specsense_blocks.units import format_hz, parse_ranges
 
 if TYPE_CHECKING:
     from specsense_blocks.outputs.extract_files import ExtractFolder
@@ -77,11 +76,18 @@ class Wiring:
         if self.about.time_ns is None and (job.outputs.history or oldest_go_first or job.outputs.web is not None):
             self.about.time_ns = time.time_ns()
             self.about.notes.append("the start time is taken to be now")
+        by_default = job.radio.gain_db is None and self._connector and not job.source.startswith("zmq:")
+        self.gain_db = DEFAULT_GAIN_DB if by_default else job.radio.gain_db
         self.sensor = self._sensor()
         plan, ignored = self.sensor.plan, parse_ranges(config.ignore)
         if not job.sweep and any(b < plan.lower_hz or a > plan.lower_hz + plan.rate_hz for a, b in ignored):
             self.about.notes.append("an ignored range lies outside the band")
-        self._check_length()
+        if calibration := self.sensor.calibration:
+            channels = [channel for hop in self.hops for channel in hop.channels] or plan.channels
+            if any(calibration.offset_db((c.lower_hz + c.upper_hz) / 2) is None for c in channels):
+                self.about.notes.append(f"levels are in dBm only from {calibration.reach}")
+        if not job.sweep:
+            check_length(self.about, self.sensor)
         self._check_files(also_read)
         places = (Mqtt, job.alerts.mqtt), (Webhook, job.alerts.webhook), (Command, job.alerts.command)
         self._receivers: list[Receiver] = [kind(text) for kind, text in places if text]
@@ -148,7 +154,7 @@ class Wiring:
             keywords = {"channels_at": {hop.freq_hz: hop.channels for hop in self.hops}.get, "look_ahead": False}
             # A sweep holds each hop's decisions until it has that hop's floor, as a replay does.
             about = dataclasses.replace(about, live=False)
-        return sensor_for(about, config, job.radio, **keywords)
+        return sensor_for(about, config, job.radio, gain_db=self.gain_db, **keywords)
 
     def _end_hop(self, number: int, spectrum: Floats) -> None:
         assert self._stitcher
@@ -156,27 +162,10 @@ class Wiring:
         if csv := self._csv:
             self.outputs.call(self.job.outputs.csv, lambda: csv.write_hop(number, self.hops[number], spectrum))
 
-    def _check_length(self) -> None:
-        plan, count = self.sensor.plan, self.about.sample_count
-        if count is None or self.job.sweep:
-            return
-        if count < plan.interval:
-            raise InputError(
-                f"{self.about.name} has only {count} samples, less than one interval of {plan.interval}"
-                f" ({format_seconds(plan.interval / plan.rate_hz)}): shorten --interval, or record longer"
-            )
-        if count < 2 * MIN_SAMPLES and self.sensor.floor is None:
-            raise InputError(
-                f"{self.about.name} has only {count} samples, too few to learn the noise from: give --noise-db"
-            )
-
     def _check_files(self, also_read: Path | None) -> None:
         config, wanted = self.job.sensor, self.job.outputs
-        models = [name for name in (*(config.detectors or ()), config.kinds or "") if name.endswith(".onnx")]
         scene = self.job.source.removeprefix("sim:").partition(",")[0] if self.job.source.startswith("sim:") else None
-        named = [Path(name).expanduser() for name in (config.noise, config.channels, scene, also_read, *models) if name]
-        if config.noise:
-            named += [Path(config.noise).with_suffix(suffix) for suffix in (".sigmf-meta", ".sigmf-data")]
+        named = [Path(name).expanduser() for name in (*config.files, scene, also_read) if name]
         files = [(name, kind) for key, kind in FILES.items() if (name := getattr(wanted, key))]
         if also_read and self.about.live:  # a daemon, whose full files move aside
             lines = (wanted.decisions, wanted.events, wanted.alerts, wanted.csv)
@@ -209,9 +198,11 @@ class Wiring:
             self.web_address = page.address
             add(page.address, page)
         if wanted.history:
-            from specsense_blocks.outputs.history import History
+            from specsense_blocks.history.method import Method
+            from specsense_blocks.history.writer import History
 
-            add(wanted.history, history := History(Path(wanted.history), plan.rate_hz, wanted.retention_s, policy))
+            method = Method.of(self.sensor, self.gain_db, self.job.sweep.dwell_s if self.job.sweep else None)
+            add(wanted.history, history := History(Path(wanted.history), self.name, method, wanted.retention_s, policy))
             self.memory, self._store = history.emitters.memory, history.emitters
         if wanted.iq:
             from specsense_blocks.outputs.extract_files import ExtractFolder

@@ -34,6 +34,9 @@ SPECTRUM = Kind("a sweep's spectrum", rb"\A\d{4}-\d\d-\d\d, \d\d:\d\d:\d\d, \d+,
 PICTURE = Kind("a picture by specsense", rb"specsense plot")
 REPORT = Kind("a report by specsense", rb'\A<!doctype html>\r?\n<html lang="en">.*\n<title>Occupancy: ')
 OCCUPANCY = Kind("a report's table", rb"\Ahour,channel,freq_lower_hz,")
+TABLE = Kind("a report's table", rb'\A"sensor","(channel|start|id)",')
+PARQUET = Kind("a report's table", rb"specsense table")
+EXCHANGE = Kind("an SM.1809 file by specsense", rb"\nNote Written by specsense")
 MODEL = Kind("a model by specsense", rb"(?s)\A\x08.\x12\x09specsense")  # ONNX's producer_name
 CARD = Kind("a model's card", rb"Largest difference from Keras")
 # The suffix of each format for extracts. Raw ones are spelt as rtl_433 does.

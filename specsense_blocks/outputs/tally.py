@@ -2,30 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from specsense_blocks.records import Decision, Event, Record
 from specsense_blocks.runtime.ends import Output
+from specsense_blocks.totals import Totals
 
 MAX_EVENTS = 100_000
 _FOLDED = {"spur": "spur", "ghost": "ghost", "ignored": "ignored signal"}
-
-
-@dataclass
-class Occupancy:
-    """Samples in each state."""
-
-    lower_hz: float
-    upper_hz: float
-    busy: int = 0
-    idle: int = 0
-    unknown: int = 0
-    last: Decision | None = None
-
-    @property
-    def share(self) -> float | None:
-        """Of the time that was observed."""
-        return self.busy / (self.busy + self.idle) if self.busy + self.idle else None
 
 
 class Tally(Output):
@@ -33,7 +16,7 @@ class Tally(Output):
         """Spurs and ghosts are only counted, unless `all_events` are wanted."""
         self._all_events = all_events
         self.folded: Counter[str] = Counter()
-        self.channels: dict[tuple[str, float], Occupancy] = {}
+        self.channels: dict[tuple[str, float], Totals] = {}
         self.events: deque[Event] = deque(maxlen=max_events)  # the latest that have ended
         self.ongoing: dict[int, Event] = {}
         self.event_count = self.decision_count = 0
@@ -65,14 +48,7 @@ class Tally(Output):
 
     def _count(self, decision: Decision) -> None:
         key = decision.channel, decision.freq_lower_hz
-        channel = self.channels.get(key) or self.channels.setdefault(key, Occupancy(key[1], decision.freq_upper_hz))
-        if decision.state == "idle":
-            channel.idle += decision.sample_count
-        elif decision.state == "busy":
-            channel.busy += decision.sample_count
-        else:
-            channel.unknown += decision.sample_count
-        channel.last = decision
+        (self.channels.get(key) or self.channels.setdefault(key, Totals(decision))).add(decision, decision.sample_count)
         self.decision_count += 1
         if decision.flags:
             self.flags.update(decision.flags)

@@ -14,7 +14,7 @@ from specsense_blocks.stream import SourceInfo, Stream
 class AudioStream(Stream):
     def __init__(self, path: Path, input: int | None) -> None:
         try:
-            self._file = soundfile.SoundFile(path)
+            self._file = soundfile.SoundFile(bytes(path))
         except soundfile.SoundFileError as error:
             raise InputError(f"{path} is damaged, or is not what its name says ({error}): copy it again") from None
         inputs, self.real = inputs_in(self._file.channels)
@@ -31,6 +31,9 @@ class AudioStream(Stream):
             raise InputError(f"{self.about.name} is damaged after sample {self.position} ({error})") from None
         out[: len(values) // 2] = values[: len(values) // 2 * 2].view(np.complex64)
         return len(values) // 2 or None
+
+    def _skip(self, count: int) -> None:
+        self._file.seek(count * (1 + self.real), soundfile.SEEK_CUR)
 
     def close(self) -> None:
         self._file.close()

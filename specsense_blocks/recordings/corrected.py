@@ -49,6 +49,9 @@ class _Corrected(Stream):
             np.conjugate(out[:count], out[:count])
         return count
 
+    def _skip(self, count: int) -> None:
+        self._inner.skip_to(self._inner.position + count)
+
     def _take_breaks(self) -> None:
         while self._inner.breaks:
             at = self._inner.breaks.popleft()

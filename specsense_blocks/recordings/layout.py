@@ -35,6 +35,7 @@ class Layout:
     meta_path: Path | None = None
     metadata: dict[str, Any] | None = None  # SigMF's, whole
     opener: Callable[[], IO[bytes]] | None = None  # for data inside an archive
+    packed: bool = False  # it is compressed, so reaching a sample means reading all before it
     inputs: int = 1  # channels that are interleaved
     moved: tuple[float, int] = 0.0, 0  # by how many hertz and nanoseconds options have overridden what it states
 
@@ -90,6 +91,15 @@ class FileStream(Stream):
             self._format.decode(data, out)
         self._left -= len(out)
         return len(out)
+
+    def _skip(self, count: int) -> None:
+        size, self._left = count * self._format.sample_bytes * self._inputs, self._left - count
+        while size > self._in_piece:
+            size -= self._in_piece
+            offset, self._in_piece = next(self._pieces)
+            self._file.seek(offset)
+        self._file.seek(size, io.SEEK_CUR)
+        self._in_piece -= size
 
     def _read(self, data: Array) -> None:
         while len(data):

@@ -43,6 +43,20 @@ _AUDIO = {
     ".wav",
 }
 _PACKED = {".gz", ".xz", ".zst", ".bz2", ".zip", ".7z", ".tar"}
+_RAW = {
+    "",
+    ".bin",
+    ".raw",
+    ".dat",
+    ".data",
+    ".iq",
+    ".sdriq",
+    ".npy",
+    ".rf64",
+    sigmf_files.META,
+    sigmf_files.DATA,
+    ".sigmf",
+}
 _WAV_MAGIC = (b"RIFF", b"RF64", b"BW64")
 
 
@@ -74,6 +88,11 @@ def open_with(
 
 def is_pipe(path: Path) -> bool:
     return str(path) == "-" or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def may_be_recording(path: Path) -> bool:
+    """Going by its name."""
+    return (suffix := path.suffix.lower()) in _RAW | _AUDIO | _PACKED or is_format(suffix[1:])
 
 
 def read_reference(path: str, rate_hz: float | None, format: str | None, like: ReadOptions | None = None) -> Samples:

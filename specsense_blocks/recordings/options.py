@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
+from specsense_blocks.calibration import Gain
 from specsense_blocks.errors import InputError
 from specsense_blocks.settings import Settings
 
@@ -33,6 +34,7 @@ class Correction(NamedTuple):
 
 
 class ReadOptions(Settings, frozen=True):
+    gain_db: Gain = None  # a radio is set to it; for a recording, it picks the calibration
     ppm: Annotated[float, Meta(ge=-1000, le=1000)] = 0.0
     offset_hz: Annotated[float, Meta(ge=-1e12, le=1e12)] = 0.0
     invert: bool = False

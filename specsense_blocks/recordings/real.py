@@ -42,6 +42,10 @@ class RealStream(Stream):
     def close(self) -> None:
         self._pairs.close()
 
+    def _skip(self, count: int) -> None:
+        self._pairs.skip_to(self._pairs.position + max(count - len(self._held), 0))
+        self._held = self._held[count:]
+
     def _fill(self, out: Samples) -> int | None:
         if len(self._held) <= 2 * _REACH and not self._ended:
             count = self._pairs.read_into(out)[1]

@@ -97,6 +97,7 @@ def archive_layout(path: Path, rate_hz: float | None, format: str | None) -> Lay
     if data not in sizes:
         raise InputError(f"{path} holds metadata without its data: pack it again with {Path(data).name}")
     layout = Layout(path, [], origin="its metadata", metadata=metadata, opener=lambda: opener(data))
+    layout.packed = path.suffix.lower() != ".sigmf"
     return lay_out(layout, core, captures, sizes[data], rate_hz, format)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from specsense_blocks.arrays import Samples
+from specsense_blocks.calibration import Calibration, Gain
 from specsense_blocks.channels import Channel, load_channels
 from specsense_blocks.config import SensorConfig, check_pfa
 from specsense_blocks.decisions import Clock, Drift, unobserved
@@ -42,7 +43,8 @@ class Sensor:
     the amplitude at which the receiver clips, and `reference` noise-only samples in place of `noise`'s file.
     `channels_at` gives each tuning its own channels, and `custom` adds detectors of your own by name.
     `looped` says that the samples repeat on purpose. Without `look_ahead`, a replay starts as soon as a live
-    sensor would. `sample_count`, if it is known, keeps a short job off the GPU. Call it from one thread at a time.
+    sensor would. `sample_count`, if it is known, keeps a short job off the GPU. `gain_db` picks among the gains in a
+    calibration. Without `threads`, all the work is done on the caller's. Call it from one thread at a time.
     """
 
     def __init__(
@@ -57,13 +59,16 @@ class Sensor:
         looped: bool = False,
         look_ahead: bool = True,
         sample_count: int | None = None,
+        gain_db: Gain = None,
+        threads: bool = True,
         **options: Any,
     ) -> None:
         if config and options:
             raise InputError("give a SensorConfig or options, not both")
         self.config = config = config or SensorConfig.of(**options)
         self._full_scale, self._looped, self._look_ahead = full_scale, looped, look_ahead
-        self._sample_count = sample_count
+        self._sample_count, self._threads = sample_count, threads
+        self.calibration = Calibration(config.calibration, gain_db) if config.calibration else None
         channels = load_channels(config.channels) if config.channels and not channels_at else None
         self._channels_at, self._custom = channels_at or functools.partial(_always, channels), custom or {}
         self._reference = None if reference is None else _as_samples(reference)
@@ -71,9 +76,11 @@ class Sensor:
             self._reference = read_reference(config.noise, config.rate_hz, config.format)
         self._tunings: OrderedDict[float | None, Tuning] = OrderedDict()
         self._tuning = self._tuning_at(config.freq_hz)
+        if self.calibration and config.freq_hz is None:
+            raise InputError(f"{config.calibration} goes by frequency, which the source does not say: give --freq")
         self._clock = Clock(self.plan.rate_hz, 0, time_ns, Drift())
         self._shared = Shared(config.pfa)
-        self._workers = Workers.start()
+        self._workers = Workers.start(threads)
         self._segment: Segment | None = None
         self.position = 0  # samples so far, lost ones included
 
@@ -83,7 +90,7 @@ class Sensor:
         return vars(self) | {"_workers": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _workers=Workers.start())
+        vars(self).update(state, _workers=Workers.start(state["_threads"]))
 
     @property
     def plan(self) -> Plan:
@@ -135,7 +142,7 @@ class Sensor:
 
     def twin(self) -> "Sensor":
         """A new sensor with the same settings, which has seen nothing."""
-        config = msgspec.structs.replace(self.config, noise=None)
+        config = msgspec.structs.replace(self.config, noise=None, calibration=None)
         return Sensor(
             config,
             reference=self._reference,
@@ -151,7 +158,7 @@ class Sensor:
         if self._segment is None:
             self._segment = Segment(self._tuning, self.clock, self._shared, self._workers, self._look_ahead)
         self.position += len(chunk)
-        return self._segment.push(chunk)
+        return self._calibrated(self._segment.push(chunk))
 
     def interrupt(
         self,
@@ -181,10 +188,6 @@ class Sensor:
         self._clock = Clock(self.plan.rate_hz, self.position, time_ns, Drift())
         return records
 
-    def check_tuning(self, freq_hz: float | None) -> None:
-        """Refuse a frequency that a retune would fail on. Any thread may call it."""
-        self._plan_at(freq_hz)
-
     def retime(self, time_ns: int) -> None:
         """Say when the next sample was really taken, without a break. Call it every second or so.
 
@@ -197,14 +200,20 @@ class Sensor:
     def flush(self) -> list[Decision | Event]:
         """End the stream. Samples after the last whole interval get no decision."""
         segment, self._segment = self._segment, None
-        return segment.finish() if segment else []
+        return self._calibrated(segment.finish()) if segment else []
 
-    def _plan_at(self, freq_hz: float | None) -> Plan:
+    def _calibrated(self, records: list[Decision | Event]) -> list[Decision | Event]:
+        if self.calibration and self.plan.freq_hz is not None:
+            self.calibration.apply(records)
+        return records
+
+    def plan_at(self, freq_hz: float | None) -> Plan:
+        """It refuses a frequency that a retune would fail on. Any thread may call it."""
         return Plan(self.config, self._channels_at(freq_hz), freq_hz, self._custom, self._sample_count)
 
     def _tuning_at(self, freq_hz: float | None) -> Tuning:
         if freq_hz not in self._tunings:
-            self._tunings[freq_hz] = Tuning(self._plan_at(freq_hz), self._reference, self._full_scale, self._looped)
+            self._tunings[freq_hz] = Tuning(self.plan_at(freq_hz), self._reference, self._full_scale, self._looped)
         self._tunings.move_to_end(freq_hz)
         if len(self._tunings) > MAX_TUNINGS:
             self._tunings.popitem(last=False)

@@ -13,6 +13,7 @@ from specsense_blocks.records import Decision, Event, Status, timestamps
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.runtime.ends import Output, Place
 from specsense_blocks.runtime.replay import apply_break
+from specsense_blocks.runtime.watching import Watch
 from specsense_blocks.stream import Break
 
 
@@ -25,7 +26,8 @@ class Feed:
         self.observed_until = 0  # the end of the last interval that was observed
         self._lock = threading.Lock()
         self._second = np.zeros(3)  # samples decided, observed and clipping since the last status
-        self._noise_dbfs: float | None = None
+        self._first: Decision | None = None  # the latest in the first channel that knew the noise
+        self._watch = Watch()
         self._last_status = time.monotonic(), 0
 
     @property
@@ -78,6 +80,8 @@ class Feed:
         """What happened since the last call. Any thread may call it."""
         with self._lock:
             (decided, observed, clipping), self._second = self._second.tolist(), np.zeros(3)
+            silent = state == "reconnecting" or (state == "running" and self.received == self._last_status[1])
+            limits = self._watch.limits(self.sensor.plan.rate_hz, silent and self.sensor.config.live)
         (then, received), self._last_status = self._last_status, (time.monotonic(), self.received)
         return Status(
             time=timestamps(np.array([time.time_ns()]))[0],
@@ -89,10 +93,12 @@ class Feed:
             samples=self.received,
             dropped_samples=self.dropped,
             overflows=self.overflows,
-            noise_dbfs=self._noise_dbfs,
+            noise_dbfs=self._first.noise_dbfs if self._first else None,
             clipping_share=round(clipping / decided, 4) if decided else None,
             provider=self.sensor.provider,
             problems=tuple(problems),
+            noise_dbm=self._first.noise_dbm if self._first else None,
+            limits=limits,
         )
 
     def _emit(self, records: list[Decision | Event]) -> None:
@@ -101,7 +107,9 @@ class Feed:
         self._output.write(records)
         # Every channel shares these facts, so one speaks for all.
         name = self.sensor.plan.channels[0].name
-        decisions = [r for r in records if type(r) is Decision and (r.channel == name or r.noise_dbfs is None)]
+        if not (every := [record for record in records if type(record) is Decision]):
+            return
+        decisions = [decision for decision in every if decision.channel == name or decision.noise_dbfs is None]
         decisions = list({decision.sample_start: decision for decision in decisions}.values())
         total = sum([d.sample_count for d in decisions])
         unseen = sum([d.sample_count for d in decisions if d.state == "unknown" and "masked" not in d.flags])
@@ -110,5 +118,6 @@ class Feed:
             self.observed_until = self.sensor.position
         with self._lock:
             self._second += total, total - unseen, clipping
+            self._watch.note(every, self.sensor.plan.rate_hz)
         if decisions and decisions[-1].noise_dbfs is not None:
-            self._noise_dbfs = decisions[-1].noise_dbfs
+            self._first = decisions[-1]

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from specsense_blocks.config import SensorConfig
+from specsense_blocks.errors import InputError
+from specsense_blocks.frontend.fitting import MIN_SAMPLES
 from specsense_blocks.recordings.names import Named
 from specsense_blocks.recordings.opening import open_with, read_reference
 from specsense_blocks.recordings.options import ReadOptions
@@ -16,6 +18,7 @@ from specsense_blocks.records import Decision, Event
 from specsense_blocks.runtime.api import Sensor
 from specsense_blocks.settings import keys_of, load
 from specsense_blocks.stream import Break, SourceInfo, Stream
+from specsense_blocks.units import format_seconds
 
 
 def sensor_for(about: SourceInfo, config: SensorConfig, read: ReadOptions | None = None, **keywords: Any) -> Sensor:
@@ -29,8 +32,20 @@ def sensor_for(about: SourceInfo, config: SensorConfig, read: ReadOptions | None
     )
     if config.noise:
         keywords["reference"] = read_reference(config.noise, config.rate_hz, config.format, read)
+    keywords.setdefault("gain_db", read and read.gain_db)
     keywords.setdefault("sample_count", None if about.looped else about.sample_count)
     return Sensor(config, time_ns=about.time_ns, full_scale=about.full_scale, looped=about.looped, **keywords)
+
+
+def check_length(about: SourceInfo, sensor: Sensor) -> None:
+    plan, count = sensor.plan, about.sample_count
+    if count is not None and count < plan.interval:
+        raise InputError(
+            f"{about.name} has only {count} samples, less than one interval of {plan.interval}"
+            f" ({format_seconds(plan.interval / plan.rate_hz)}): shorten --interval, or record longer"
+        )
+    if count is not None and count < 2 * MIN_SAMPLES and sensor.floor is None:
+        raise InputError(f"{about.name} has only {count} samples, too few to learn the noise from: give --noise-db")
 
 
 def apply_break(sensor: Sensor, at: Break) -> list[Decision | Event]:

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from specsense_blocks.events.pages import Page
 from specsense_blocks.events.scan import scan
@@ -20,12 +20,23 @@ WORKERS = min(os.cpu_count() or 1, 16)
 _LIVE_EVENT_LAG, _EVENT_LAG, _EVENT_LAG_S = 1 << 23, 1 << 22, 0.5
 
 
+class _Inline(Executor):
+    """Does each job as it is submitted."""
+
+    def submit(self, job: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        done = Future[Any]()
+        done.set_result(job(*arguments, **keywords))
+        return done
+
+
 class Workers(NamedTuple):
     pool: Executor
     reporter: Executor  # one thread, because pages are reported in order
 
     @classmethod
-    def start(cls) -> "Workers":
+    def start(cls, threads: bool) -> "Workers":
+        if not threads:
+            return cls(_Inline(), _Inline())
         return cls(ThreadPoolExecutor(WORKERS, "specsense"), ThreadPoolExecutor(1, "specsense-events"))
 
 

@@ -8,11 +8,9 @@ from specsense_blocks.recordings.options import ReadOptions
 
 DEFAULT_SETTLE_S = 0.1
 LONGEST_BUFFER = 1 << 17  # samples, in any common driver; it stands for that of a radio which cannot be asked
-_Gain = Annotated[float, Meta(ge=-100, le=200)]
 
 
 class SourceOptions(ReadOptions, frozen=True):
-    gain_db: _Gain | dict[str, _Gain] | None = None  # of all elements together, or of each by name
     antenna: str | None = None
     bandwidth_hz: Annotated[float, Meta(gt=0, le=1e10)] | None = None
     bias_tee: bool | None = None  # None leaves it as it is

@@ -1,11 +1,13 @@
 """/metrics, for Prometheus."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from specsense_blocks.records import Limit
 from specsense_blocks.web.state import LiveState
 
 _GAUGES = {
@@ -13,6 +15,7 @@ _GAUGES = {
     "observed_share": "Share of the last second's samples that were sensed",
     "clipping_share": "Share of the last second's intervals that clipped",
     "noise_dbfs": "Noise power in the first channel",
+    "noise_dbm": "The same, with a calibration",
 }
 _COUNTERS = {
     "samples": "Samples received",
@@ -44,6 +47,23 @@ class _Metrics(Collector):
                     [name, f"{lower_hz:.0f}", kind], getattr(channel, kind) / (status.rate_hz if status else 1)
                 )
         yield seconds
+        yield from _limits(status.limits if status else ())
+
+
+def _limits(limits: Sequence[Limit]) -> Iterator[Metric]:
+    labels = ["channel", "lower_hz"]
+    watched = GaugeMetricFamily("specsense_watched_share", "Share of the last hour that was observed", labels=labels)
+    meaning = "The weakest burst that is caught nine times in ten; +Inf if there is none"
+    dbfs, dbm = (
+        GaugeMetricFamily(f"specsense_detection_limit_{unit}", meaning, labels=[*labels, "burst_s"])
+        for unit in ("dbfs", "dbm")
+    )
+    for limit in limits:
+        watched.add_metric(channel := [limit.channel, f"{limit.freq_lower_hz:.0f}"], limit.watched_share)
+        for family, levels in ((dbfs, limit.power_dbfs or [math.inf] * len(limit.lengths_s)), (dbm, limit.power_dbm)):
+            for length_s, level in zip(limit.lengths_s, levels or (), strict=False):
+                family.add_metric([*channel, f"{length_s:g}"], level)
+    yield from (watched, dbfs, dbm)
 
 
 def render_metrics(state: LiveState) -> bytes:

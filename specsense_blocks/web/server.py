@@ -15,7 +15,7 @@ import waitress
 from waitress import wasyncore
 
 from specsense_blocks.errors import InputError
-from specsense_blocks.outputs.history import read_periods
+from specsense_blocks.history.reading import read_periods
 from specsense_blocks.web.metrics import render_metrics
 from specsense_blocks.web.state import LiveState
 

@@ -1,6 +1,7 @@
 """The command line, run as a user runs it."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -25,7 +26,7 @@ def recording(tmp_path_factory):
 
 def test_with_no_options_it_says_what_it_assumed_and_found(recording):
     printed = specsense("sense", recording).stdout
-    for part in ("1.024 MS/s", "ci16_le from its metadata", "Pfa 0.001", "OFDM 256/64", "12 signals; occupancy 41."):
+    for part in ("1.024 MS/s", "ci16_le from its metadata", "Pfa 0.001", "OFDM 256/64", "12 signals; occupancy 34."):
         assert part in printed
 
 
@@ -206,3 +207,10 @@ def test_the_demo_publishes_and_watch_follows_it():
 def test_models_lists_each_model_and_the_provider(in_process):
     assert all(part in in_process("models")[1] for part in ("sae-tf with --profile wifi", "ExecutionProvider"))
     assert "extrapolated" in in_process("models", "mlp")[1]
+
+
+def test_the_limit_is_stated_and_proved_on_request(in_process):
+    said = in_process("sense", "sim:noise,duration=2s", "--prove-limit")[1]
+    assert "Detection limit: 50 us above" in said
+    pairs = re.findall(r"s: (\S+) dBFS, where (\S+) dBFS was stated", said)
+    assert [float(found) - float(stated) for found, stated in pairs] == pytest.approx([0] * 3, abs=1)

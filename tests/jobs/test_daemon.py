@@ -13,9 +13,9 @@ from fake_radios import CARRIER_HZ
 from support import COMMAND, ROOT, background, free_port, specsense, wait_until
 
 from specsense_blocks import open_recording
+from specsense_blocks.history.reading import read_periods
 from specsense_blocks.jobs.job import read_job
 from specsense_blocks.jobs.wiring import Wiring
-from specsense_blocks.outputs.history import read_periods
 
 SCENE = """
 rate = "250k"
@@ -81,7 +81,7 @@ def test_history_report_and_saved_iq_match_a_known_scene(tmp_path):
     for name, duty in (("'=1+1", 0.25 * 0.95), ("<script>x');DROP TABLE events;--", 0.6 * 0.95)):
         assert sum(float(row["busy_s"]) for row in rows if row["channel"] == name) / 20 == pytest.approx(duty, abs=0.01)
     page = (tmp_path / "r.html").read_text()
-    assert "<script>" not in page and "&lt;script&gt;x" in page and ">Signals: 38<" in page
+    assert "<script>" not in page and "&lt;script&gt;x" in page and ">The latest 38 signals<" in page
 
     assert 5e5 < sum(path.stat().st_size for path in (tmp_path / "iq").iterdir()) <= 1e6
     for meta in sorted((tmp_path / "iq").glob("*.sigmf-meta")):
@@ -173,7 +173,7 @@ def test_idle_threads_do_not_spin():
     """Not a speed test: a spinning thread would use a whole core however slow the source."""
     program = (
         "import time, numpy as np, specsense_blocks as s; sensor = s.Sensor(rate=1e6, detectors='mlp', noise_db=0, live=True)\n"
-        "x = np.random.default_rng(0).standard_normal(20000).view(complex); sensor.process(x); idle = 0\n"
+        "x = np.random.default_rng(0).standard_normal(20000).view(complex); sensor.process(np.random.default_rng(1).standard_normal(2 * 10**6).view(complex)); time.sleep(2); idle = 0\n"
         "for _ in range(20): sensor.process(x); before = time.process_time(); time.sleep(0.05); idle += time.process_time() - before\n"
         "print(idle)"
     )

@@ -13,7 +13,7 @@ import pytest
 from fake_radios import CARRIER_HZ
 from support import COMMAND, background, free_port, read_lines, specsense, wait_until
 
-from specsense_blocks.outputs.history import read_periods
+from specsense_blocks.history.reading import read_periods
 from specsense_blocks.records import parse_time_ns
 
 

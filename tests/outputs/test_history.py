@@ -12,15 +12,20 @@ from support import COMMAND, specsense
 from specsense_blocks import InputError
 from specsense_blocks.channels import Channel
 from specsense_blocks.decisions import Clock, Drift, unobserved
+from specsense_blocks.history.file import query
+from specsense_blocks.history.method import Method
+from specsense_blocks.history.reading import read_periods
+from specsense_blocks.history.writer import History
 from specsense_blocks.outputs.fanout import Problems
-from specsense_blocks.outputs.history import History, read_periods
 from specsense_blocks.outputs.lines import Policy
 
 NOW, DAY = datetime.now(UTC).replace(second=0, microsecond=0), timedelta(days=1)
 
 
 def opened(path, retention=DAY):
-    return History(path, 1.0, retention.total_seconds(), Policy(False, threading.Event(), Problems()))
+    return History(
+        path, "a", Method("1", 1.0, 1.0, 1e-3), retention.total_seconds(), Policy(False, threading.Event(), Problems())
+    )
 
 
 def record(path, start, length):
@@ -40,6 +45,9 @@ def test_rows_expire_once_a_retention_has_been_recorded_after_them(tmp_path):
     record(tmp_path / "h", NOW - 2 * DAY, DAY)
     minutes = record(tmp_path / "h", NOW - DAY, DAY / 4)
     assert min(minutes) == NOW - 2 * DAY + DAY / 4 - timedelta(minutes=1) and len(minutes) == 1441
+    [(first_s, seconds)] = query(tmp_path / "h", "SELECT min(start), sum(unknown_s) FROM quarters")
+    assert first_s == min(minutes).timestamp() // 900 * 900 and 1441 * 60 <= seconds < 1456 * 60
+    assert query(tmp_path / "h", "SELECT min(start_us) FROM coverage") == [(first_s * 10**6,)]
 
 
 def test_no_wrong_date_deletes_history(tmp_path):
@@ -62,7 +70,7 @@ def test_a_second_writer_is_refused_but_a_reader_is_not(tmp_path):
 def test_other_databases_are_left_alone(tmp_path):
     record(tmp_path / "h", NOW, DAY / 1440)
     with contextlib.closing(sqlite3.connect(tmp_path / "h")) as database:
-        for pragma, message in (("user_version = 3", "upgrade"), ("application_id = 0", "not a specsense history")):
+        for pragma, message in (("user_version = 4", "upgrade"), ("application_id = 0", "not a specsense history")):
             database.execute(f"PRAGMA {pragma}")
             with pytest.raises(InputError, match=message):
                 opened(tmp_path / "h")
@@ -86,7 +94,7 @@ def test_a_replay_whose_history_cannot_be_saved_fails(tmp_path):
     (tmp_path / "h").unlink()
     done = subprocess.run(
         [*COMMAND, "daemon", tmp_path / "d.toml"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
         capture_output=True,
         text=True,
     )

@@ -1,12 +1,9 @@
-import os
-import shutil
 import urllib.error
 import urllib.request
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
-from support import COMMAND, background, free_port, wait_until
+from support import COMMAND, background, chromium, free_port, wait_until
 
 NAME = "<img src=x onerror=document.title='run'>"
 
@@ -19,6 +16,12 @@ def get(url, **keywords):
         return error.code, ""
     except OSError:
         return None, ""
+
+
+@pytest.fixture
+def browser():
+    with chromium() as opened:
+        yield opened
 
 
 @pytest.fixture(scope="module")
@@ -35,27 +38,6 @@ def page(tmp_path_factory):
     with background(*COMMAND, "daemon", folder / "daemon.toml"):
         wait_until(lambda: get(f"http://127.0.0.1:{port}/healthz")[0] == 200)
         yield f"http://127.0.0.1:{port}/"
-
-
-@pytest.fixture
-def browser():
-    if not (driver := shutil.which("chromedriver")):
-        pytest.skip("needs Chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-    ):
-        options.add_argument(f"--{flag}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
 
 
 def test_the_page_shows_the_band_and_keeps_names_as_text(page, browser):
@@ -75,6 +57,7 @@ def test_the_page_shows_the_band_and_keeps_names_as_text(page, browser):
     quiet, used = cells("#channels")
     assert (quiet[0], used[0], browser.title) == ("quiet", NAME, NAME)
     assert (float(quiet[3][:-1]), float(used[3][:-1])) == pytest.approx((0, 30), abs=2)
+    assert quiet[5].endswith(" dBFS") and browser.find_element("id", "limit").text == "Limit, 0.5 ms"
     assert browser.find_element("id", "health").text == "healthy"
     browser.refresh()
     assert [row[0] for row in wait_until(lambda: cells("#history")[1:])] == ["quiet", NAME]
@@ -93,6 +76,8 @@ def test_metrics(page):
     ]
     assert {"specsense_healthy", "specsense_dropped_samples_total"} <= {sample.name for sample in samples}
     assert {sample.labels["channel"] for sample in samples if sample.labels} == {"quiet", NAME}
+    limits = {s.labels["burst_s"]: s.value for s in samples if s.name == "specsense_detection_limit_dbfs"}
+    assert list(limits) == ["2.5e-05", "0.0001", "0.0005"] and -40 < limits["0.0005"] < limits["0.0001"] < -20
 
 
 def test_the_server_only_reads_and_only_for_this_computer(page):

@@ -22,6 +22,7 @@ function hertz(value, digits = 8) {
 }
 
 const percent = (share) => (share == null ? "" : `${(100 * share).toFixed(1)}%`);
+const level = (dbm, dbfs) => (dbm != null ? `${dbm.toFixed(1)} dBm` : dbfs != null ? `${dbfs.toFixed(1)} dBFS` : "");
 const seconds = (value) => (value < 1 ? `${Number((value * 1e3).toPrecision(3))} ms` : `${value.toFixed(1)} s`);
 
 function showHealth({ name, status, faults }) {
@@ -33,7 +34,7 @@ function showHealth({ name, status, faults }) {
     Rate: hertz(status.rate_hz).replace("Hz", "S/s"),
     Observed: percent(status.observed_share),
     Dropped: status.dropped_samples.toLocaleString(),
-    Noise: status.noise_dbfs == null ? "" : `${status.noise_dbfs.toFixed(1)} dBFS`,
+    Noise: level(status.noise_dbm, status.noise_dbfs),
     Clipping: percent(status.clipping_share),
     Provider: status.provider,
   };
@@ -41,11 +42,18 @@ function showHealth({ name, status, faults }) {
   $("facts").replaceChildren(...known.flatMap(([key, value]) => [element("dt", key), element("dd", value)]));
 }
 
-function showChannels(channels) {
+function limitText(limit) {
+  return limit?.power_dbfs ? level(limit.power_dbm?.at(-1), limit.power_dbfs.at(-1)) : "";
+}
+
+function showChannels({ channels, status }) {
+  const limits = new Map(status?.limits.map((limit) => [`${limit.freq_lower_hz} ${limit.channel}`, limit]));
+  if (status?.limits.length) $("limit").textContent = `Limit, ${seconds(status.limits[0].lengths_s.at(-1))}`;
   $("channels").replaceChildren(...channels.map((c) => {
     const bar = element("td");
     bar.append(Object.assign(element("meter"), { value: c.occupancy ?? 0 }));
-    return tableRow([c.name, hertz((c.lower_hz + c.upper_hz) / 2), element("td", c.state, c.state), percent(c.occupancy), bar]);
+    return tableRow([c.name, hertz((c.lower_hz + c.upper_hz) / 2), element("td", c.state, c.state), percent(c.occupancy), bar,
+      limitText(limits.get(`${c.lower_hz} ${c.name}`))]);
   }));
 }
 
@@ -57,6 +65,7 @@ function showEvents(events) {
     hertz((e.freq_lower_hz + e.freq_upper_hz) / 2, 7),
     hertz(e.freq_upper_hz - e.freq_lower_hz, 3),
     e.snr_db == null ? "" : `${e.snr_db.toFixed(1)} dB`,
+    level(e.power_dbm, e.power_dbfs),
     [e.ongoing && "ongoing", e.ofdm ? `OFDM ${e.ofdm.fft_len}/${e.ofdm.cp_len}` : e.kind, ...e.flags].filter(Boolean).join(", "),
   ])));
 }
@@ -71,7 +80,7 @@ function paintedRow([start, stop, lower, upper, text], darkest) {
   const levels = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
   darkest ??= [...levels].sort((a, b) => a - b)[levels.length >> 2] - 3;
   const strip = new OffscreenCanvas(levels.length, 1);
-  const pixels = Uint8ClampedArray.from([...levels].flatMap((level) => colour((level - darkest) / 35)));
+  const pixels = Uint8ClampedArray.from([...levels].flatMap((byte) => colour((byte - darkest) / 35)));
   strip.getContext("2d").putImageData(new ImageData(pixels, levels.length), 0, 0);
   return { start, stop, lower, upper, strip, darkest };
 }
@@ -113,7 +122,7 @@ async function pollLive() {
   try {
     const live = await get(`api/live?after=${rows.at(-1)?.start ?? -1}`);
     showHealth(live);
-    showChannels(live.channels);
+    showChannels(live);
     showEvents(live.events);
     showWaterfall(live);
   } catch {

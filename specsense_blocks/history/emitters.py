@@ -11,28 +11,28 @@ import msgspec
 from specsense_blocks.emitters.monitor import Memory
 from specsense_blocks.emitters.profile import Profile
 from specsense_blocks.errors import InputError
-from specsense_blocks.outputs.history_file import connect, naming_damage, version_of
+from specsense_blocks.history.file import connect, naming_damage, version_of
+from specsense_blocks.history.saving import json_text
 from specsense_blocks.records import Alert, Emitter, by_frequency
 
 MAX_NAME = 200  # characters
 _MAX_UNSAVED = 10_000  # alerts, while the disk is full
 _KEEP = """
-INSERT INTO emitters (id, record, profile) VALUES (?, ?, ?)
+INSERT INTO emitters (id, record, profile, sensor) VALUES (?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET record = excluded.record, profile = excluded.profile
 """
 # A name that was given just before a merge goes with its emitter.
 _HAND_ON = "UPDATE emitters SET name = coalesce(name, (SELECT name FROM emitters WHERE id = ?)) WHERE id = ?"
 
 
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 class EmitterTables:
-    """A monitor's `Store`. Changes gather in memory until the history's own thread calls `save`."""
+    """A monitor's `Store`. Changes gather in memory until the history's own thread calls `save`.
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database, self._lock = database, threading.Lock()
+    A survey's emitters belong to its `sensor`. The daemon's have none, so that they outlive a change of its name.
+    """
+
+    def __init__(self, database: sqlite3.Connection, sensor: str | None = None) -> None:
+        self._database, self._sensor, self._lock = database, sensor, threading.Lock()
         self._rows: dict[int, tuple[int, str, str]] = {}
         self._gone: dict[int, int | None] = {}
         self._alerts: deque[Alert] = deque(maxlen=_MAX_UNSAVED)
@@ -41,15 +41,17 @@ class EmitterTables:
         self._data_version = None
         state = database.execute("SELECT state FROM memory").fetchone()
         self.memory = msgspec.json.decode(state[0], type=Memory) if state else Memory()
-        for name, text in database.execute("SELECT name, profile FROM emitters"):
+        for name, text in database.execute("SELECT name, profile FROM emitters WHERE sensor IS ?", (sensor,)):
             self.memory.profiles.append(profile := msgspec.json.decode(text, type=Profile))
             profile.name = name
         self._stored = {profile.id for profile in self.memory.profiles}
 
     def remember(self, memory: Memory) -> None:
-        rows = {profile.id: (profile.id, _json(profile.record()), _json(profile)) for profile in memory.profiles}
+        rows = {
+            profile.id: (profile.id, json_text(profile.record()), json_text(profile)) for profile in memory.profiles
+        }
         with self._lock:
-            self._rows, self._state = self._rows | rows, _json(msgspec.structs.replace(memory, profiles=[]))
+            self._rows, self._state = self._rows | rows, json_text(msgspec.structs.replace(memory, profiles=[]))
 
     def new_names(self) -> dict[int, str | None]:
         with self._lock:
@@ -71,10 +73,10 @@ class EmitterTables:
             rows, gone, alerts, state = dict(self._rows), dict(self._gone), list(self._alerts), self._state
             self._stored |= rows.keys()
         with self._database as database:
-            database.executemany(_KEEP, rows.values())
+            database.executemany(_KEEP, [(*row, self._sensor) for row in rows.values()])
             database.executemany(_HAND_ON, gone.items())
             database.executemany("DELETE FROM emitters WHERE id = ?", [(number,) for number in gone])
-            alert_rows = [(alert.id, alert.ongoing, alert.time, _json(alert)) for alert in alerts]
+            alert_rows = [(alert.id, alert.ongoing, alert.time, json_text(alert)) for alert in alerts]
             database.executemany("INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?)", alert_rows)
             database.executemany("INSERT OR REPLACE INTO memory VALUES (0, ?)", [(state,)] if state else [])
         # This number changes only when another program has written.

@@ -1,0 +1,1 @@
+"""The SQLite file of what a sensor has heard."""

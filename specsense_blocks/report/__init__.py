@@ -1,0 +1,1 @@
+"""From a history to an occupancy report and its tables."""
